@@ -1,0 +1,33 @@
+PYTHON ?= python3
+SOURCE ?= examples
+# The release that the tests are run with. Any from 2.9 on works: make test TORCH=torch
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+export OPENVINO_TELEMETRY_OPTOUT := 1
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-large lint
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py "$$SOURCE"
+demo: export SOURCE := $(SOURCE)
+
+test: lint
+	$(BIN)/pytest
+
+test-large: .venv/installed
+	$(BIN)/pytest -m large
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

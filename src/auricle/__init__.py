@@ -1,0 +1,33 @@
+"""Turn recordings into exactly what audio models consume."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from auricle.audio import Audio as Audio
+    from auricle.errors import AudioError as AudioError
+    from auricle.errors import AuricleError as AuricleError
+    from auricle.errors import UsageError as UsageError
+    from auricle.models import load as load
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `auricle --help` does not wait for NumPy.
+_HOMES = {
+    "Audio": "auricle.audio",
+    "AudioError": "auricle.errors",
+    "AuricleError": "auricle.errors",
+    "UsageError": "auricle.errors",
+    "load": "auricle.models",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'auricle' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

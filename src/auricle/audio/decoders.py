@@ -1,0 +1,176 @@
+"""The two decoders, and the rule that chooses between them.
+
+libsndfile reads PCM and FLAC whose header gives a length. FFmpeg (inside PyAV) reads everything else.
+Neither can do all: libsndfile stops early in some MP3 files, and FFmpeg reads big-endian WAV as noise.
+"""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+import soundfile
+
+from auricle.audio.arrays import Floats
+from auricle.errors import AudioError
+
+if TYPE_CHECKING:
+    import av
+
+BLOCK_SAMPLES = 1 << 19  # over all channels
+_LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"NIST", b".snd", b"caff")
+_PCM = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # FLAC's subtypes are PCM_ too
+_UNKNOWN_LENGTH = 1 << 62
+
+
+@dataclass
+class Decoder:
+    rate: int
+    channels: int
+    expected_frames: int | None  # the header's word, which for lossy formats is a guess
+    blocks: Iterator[Floats]  # [frames, channels]
+    seek: Callable[[int], int] | None = None  # exact, and gives the position reached
+
+
+@contextmanager
+def open_decoder(file: BinaryIO) -> Iterator[Decoder]:
+    sound = _open_pcm(file)
+    if sound is None:
+        file.seek(0)
+        with _ffmpeg(file) as decoder:
+            yield decoder
+    else:
+        with sound:
+            yield _libsndfile(sound)
+
+
+def _open_pcm(file: BinaryIO) -> soundfile.SoundFile | None:
+    file.seek(0)
+    if file.read(4) not in _LIBSNDFILE_MAGIC:
+        return None
+    file.seek(0)
+    try:
+        # libsndfile closes the descriptor when it fails, whatever it is told, so it gets its own.
+        sound = soundfile.SoundFile(os.dup(file.fileno()))
+    except soundfile.LibsndfileError:
+        return None
+    if sound.subtype.startswith(_PCM) and 0 < sound.frames < _UNKNOWN_LENGTH:
+        return sound
+    sound.close()
+    return None
+
+
+def _libsndfile(sound: soundfile.SoundFile) -> Decoder:
+    position = 0
+
+    def blocks() -> Iterator[Floats]:
+        nonlocal position
+        while position < sound.frames:
+            wanted = min(BLOCK_SAMPLES // sound.channels, sound.frames - position)
+            try:
+                block = sound.read(wanted, dtype="float32", always_2d=True)
+            except soundfile.LibsndfileError as error:
+                raise _damaged(error.error_string) from None
+            if len(block) < wanted:
+                raise _ends_early((position + len(block)) / sound.samplerate, sound.frames / sound.samplerate)
+            position += wanted
+            yield block
+
+    def seek(frame: int) -> int:
+        nonlocal position
+        try:
+            position = sound.seek(min(frame, sound.frames))
+        except soundfile.LibsndfileError as error:
+            raise _damaged(error.error_string) from None
+        return position
+
+    return Decoder(sound.samplerate, sound.channels, sound.frames, blocks(), seek)
+
+
+@contextmanager
+def _ffmpeg(file: BinaryIO) -> Iterator[Decoder]:
+    import av
+
+    try:
+        # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
+        container = av.open(_Nameless(file), "r", options={"protocol_whitelist": "none"}, metadata_errors="replace")
+    except (av.FFmpegError, OSError):
+        raise AudioError("not audio", "no decoder recognises its content") from None
+    with container:
+        if not container.streams.audio:
+            raise AudioError("not audio", "it has no audio stream")
+        stream = container.streams.audio[0]
+        if stream.codec_context is None:
+            raise AudioError("unsupported", "there is no decoder for its codec")
+        frames = _frames(container, stream)
+        first = next(frames, None)
+        if first is None:
+            raise AudioError("empty", "it holds no samples that can be decoded")
+        seconds = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
+        seconds = seconds or (container.duration or 0) / av.time_base
+        expected = round(seconds * first.sample_rate) or None
+        promised = expected if container.format.name == "flac" else None
+        blocks = _blocks(first, frames, promised)
+        yield Decoder(first.sample_rate, first.layout.nb_channels, expected, blocks)
+
+
+class _Nameless:
+    """Hides a file's name, by which FFmpeg would otherwise guess the format."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.seek, self.tell = file.read, file.seek, file.tell
+
+
+def _frames(container: "av.container.InputContainer", stream: "av.AudioStream") -> Iterator["av.AudioFrame"]:
+    """Bad packets before or after the sound are tags and padding. One in the middle is a hole."""
+    import av
+
+    seconds, hole = 0.0, False
+    try:
+        for packet in container.demux(stream):
+            try:
+                decoded = packet.decode()
+            except av.FFmpegError:
+                is_tag = bytes(packet).startswith((b"ID3", b"TAG", b"APETAGEX"))  # between joined MP3 files
+                hole = hole or (seconds > 0 and not is_tag)
+                continue
+            for frame in decoded:
+                if hole and packet.size:
+                    raise _damaged(f"a packet at {seconds:.1f} s does not decode")
+                seconds += frame.samples / frame.sample_rate
+                yield frame
+    except (av.FFmpegError, OSError) as error:
+        raise _damaged(f"{error.strerror} at {seconds:.1f} s") from None
+
+
+def _blocks(first: "av.AudioFrame", rest: Iterator["av.AudioFrame"], promised: int | None) -> Iterator[Floats]:
+    """Gather frames in FFmpeg's own queue, so that Python converts only once a block."""
+    import av
+
+    rate, channels = first.sample_rate, first.layout.nb_channels
+    shape = (rate, channels, first.format.name)
+    queue, to_floats = av.AudioFifo(), av.AudioResampler(format="flt")
+    done = 0
+    for frame in itertools.chain([first], rest, [None]):
+        if frame is not None:
+            if (frame.sample_rate, frame.layout.nb_channels, frame.format.name) != shape:
+                raise AudioError("unsupported", f"its rate or channels change at {(done + queue.samples) / rate:.1f} s")
+            frame.pts = None
+            queue.write(frame)
+        if (frame is None or queue.samples * channels >= BLOCK_SAMPLES) and (joined := queue.read()):
+            done += joined.samples
+            for block in to_floats.resample(joined):
+                yield np.frombuffer(block.planes[0], np.float32, block.samples * channels).reshape(-1, channels)
+    if promised and done < promised:
+        raise _ends_early(done / rate, promised / rate)
+
+
+def _damaged(cause: str) -> AudioError:
+    return AudioError("damaged", f"it is cut short or corrupt ({cause.removeprefix('Error : ').rstrip('.')})")
+
+
+def _ends_early(seconds: float, promised: float) -> AudioError:
+    return AudioError("cut short", f"it ends at {seconds:.2f} s of the {promised:.2f} s that its header promises")

@@ -1,0 +1,68 @@
+"""Bring a clip to the rate and channels that a listener wants, doing each conversion once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from auricle.audio.arrays import Floats
+from auricle.audio.resample import Resampler, resample
+from auricle.audio.sound import Audio
+
+_SIDE = 0.5**0.5
+_L, _R, _CENTRE, _LFE, _LS, _RS = (1, 0), (0, 1), (_SIDE, _SIDE), (0, 0), (_SIDE, 0), (0, _SIDE)
+# Each channel's share in left and right (ITU-R BS.775), in the order that WAV, FLAC and FFmpeg use.
+_SURROUND = {
+    3: [_L, _R, _CENTRE],
+    5: [_L, _R, _CENTRE, _LS, _RS],
+    6: [_L, _R, _CENTRE, _LFE, _LS, _RS],
+    7: [_L, _R, _CENTRE, _LFE, (0.5, 0.5), _LS, _RS],
+    8: [_L, _R, _CENTRE, _LFE, _LS, _RS, _LS, _RS],
+}
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A form of audio: mono is [samples], the mean of the channels, and stereo is [samples, 2]."""
+
+    rate: int
+    channels: Literal[1, 2]
+    resampler: Resampler
+
+
+class Feeder:
+    """One clip, in any form that is asked for."""
+
+    def __init__(self, audio: Audio) -> None:
+        self._audio = audio
+        self._made: dict[Feed, Floats] = {}
+
+    def __call__(self, feed: Feed) -> Floats:
+        if feed not in self._made:
+            samples, rate = self._audio.samples, self._audio.rate
+            if feed.channels == 2 and self._audio.channels == 1:
+                self._made[feed] = np.repeat(self(Feed(feed.rate, 1, feed.resampler))[:, None], 2, axis=1)
+            else:
+                mixed = to_mono(samples) if feed.channels == 1 else _to_stereo(samples)
+                self._made[feed] = resample(mixed, rate, feed.rate, feed.resampler)
+        return self._made[feed]
+
+
+def to_mono(samples: Floats) -> Floats:
+    channels = samples.shape[1]
+    if channels == 1:
+        return samples[:, 0]
+    total = samples[:, 0] + samples[:, 1]  # ten times as fast as a mean over so short an axis
+    for channel in range(2, channels):
+        total += samples[:, channel]
+    total /= channels
+    return total
+
+
+def _to_stereo(samples: Floats) -> Floats:
+    channels = samples.shape[1]
+    if channels == 2:
+        return samples
+    # Where the count does not tell the layout, the further channels go to both sides, so that none is lost.
+    shares = np.array(_SURROUND.get(channels, [_L, _R] + [_CENTRE] * (channels - 2)), np.float32)
+    return samples @ (shares / shares.sum(axis=0))

@@ -1,0 +1,95 @@
+"""Read a recording in blocks. It is read whole and right, or refused with the cause."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+import numpy as np
+
+from auricle.audio.arrays import Floats, check_layout, check_samples
+from auricle.audio.decoders import Decoder, open_decoder
+from auricle.audio.truncation import check_whole
+from auricle.errors import AudioError
+from auricle.files import PathLike
+
+
+class Reader:
+    """A recording's first audio stream, read from front to back."""
+
+    def __init__(self, file: BinaryIO, decoder: Decoder, on_block: Callable[[], None] | None) -> None:
+        check_layout(decoder.rate, decoder.channels)
+        self.file = file
+        self.rate = decoder.rate
+        self.channels = decoder.channels
+        self.expected_frames = decoder.expected_frames
+        self.position = 0  # frames
+        self._decoder = decoder
+        self._on_block = on_block
+        self._held: Floats = np.empty((0, self.channels), np.float32)
+
+    def read(self, frames: int | None = None) -> Floats:
+        """The next [frames, channels], or all that is left. Fewer come only at the end."""
+        joined = bytearray()  # grows in place, so a long clip is never in memory twice
+        for block in self._take(frames):
+            joined += np.ascontiguousarray(block).data
+        samples = np.frombuffer(joined, np.float32).reshape(-1, self.channels)
+        check_samples(samples)
+        return samples
+
+    def skip_to(self, frame: int) -> None:
+        """Move forward to `frame`, or to the end if that comes first."""
+        if self._decoder.seek and frame > self.position + len(self._held):
+            self.position = self._decoder.seek(frame)
+            self._held = self._held[:0]
+        for _ in self._take(frame - self.position):
+            pass
+
+    def at_end(self) -> bool:
+        while not len(self._held):
+            block = next(self._decoder.blocks, None)
+            if self._on_block:
+                self._on_block()
+            if block is None:
+                if not self.position:
+                    raise AudioError("empty", "it holds no samples")
+                return True
+            self._held = block
+        return False
+
+    def _take(self, frames: int | None) -> Iterator[Floats]:
+        stop = None if frames is None else self.position + frames
+        while (stop is None or self.position < stop) and not self.at_end():
+            block = self._held if stop is None else self._held[: stop - self.position]
+            self._held = self._held[len(block) :]
+            self.position += len(block)
+            yield block
+
+
+@contextmanager
+def open_audio(path: PathLike, on_block: Callable[[], None] | None = None) -> Iterator[Reader]:
+    """Open a recording by its content. `on_block` is called whenever the decoder has made progress."""
+    try:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(_open_file(path))
+                check_whole(file)
+            except FileNotFoundError:
+                raise AudioError("missing", "there is no such file") from None
+            except OSError as error:
+                raise AudioError("unreadable", error.strerror or str(error)) from None
+            yield Reader(file, stack.enter_context(open_decoder(file)), on_block)
+    except AudioError as error:
+        raise AudioError(error.reason, error.detail, error.path or os.fspath(path)) from None
+
+
+def _open_file(path: PathLike) -> BinaryIO:
+    if "\0" in os.fspath(path):
+        raise FileNotFoundError
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):  # opening a named pipe would wait for ever
+        raise AudioError("unreadable", "it is not a regular file")
+    if not status.st_size:
+        raise AudioError("empty", "the file has no bytes")
+    return open(path, "rb", buffering=0)  # unbuffered, as libsndfile shares the descriptor's position

@@ -1,0 +1,85 @@
+"""The two resamplers that upstream models were built with. They are not interchangeable: codes differ."""
+
+import math
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+
+from auricle.audio.arrays import Floats
+
+Resampler = Literal["soxr", "sinc"]
+
+_ZERO_CROSSINGS = 6
+_ROLL_OFF = 0.99
+_BAND_OUTPUTS = 32  # neighbouring outputs that share one matrix product
+_MIN_PERIOD = 512  # input samples in a row of that product
+_PASS_SAMPLES = 1 << 18  # input samples filtered at a time, to stay in the cache
+
+
+def resample(samples: Floats, rate: int, new_rate: int, method: Resampler) -> Floats:
+    """Resample [frames] or [frames, channels]. "soxr" is librosa's default (HQ), and "sinc" is torchaudio's."""
+    if rate == new_rate:
+        return samples
+    if method == "soxr":
+        length = math.ceil(len(samples) * (new_rate / rate))
+        result = soxr.resample(samples, rate, new_rate, quality="HQ")[:length]
+        if len(result) < length:
+            result = np.concatenate([result, np.zeros((length - len(result), *result.shape[1:]), np.float32)])
+        return result
+    if samples.ndim == 2:
+        return np.stack([_sinc(channel, rate, new_rate) for channel in samples.T], axis=1)
+    return _sinc(samples, rate, new_rate)
+
+
+def _sinc(samples: Floats, rate: int, new_rate: int) -> Floats:
+    inputs, outputs, reach, bands = _filter_bank(rate, new_rate)
+    exact = len(samples) * new_rate / rate
+    length = min(math.ceil(np.float32(exact)), _bank_length(len(samples), rate, new_rate))  # upstream rounds so
+    periods = -(-length // outputs)
+    result = np.empty((periods, outputs), np.float32)
+    step = max(16, _PASS_SAMPLES // inputs)
+    for first in range(0, periods, step):
+        rows = result[first : first + step]
+        start = first * inputs - reach
+        padded = np.zeros(len(rows) * inputs + 2 * reach + 1, np.float32)
+        present = samples[max(start, 0) : start + len(padded)]
+        padded[max(-start, 0) :][: len(present)] = present
+        windows = sliding_window_view(padded, inputs + 2 * reach + 1)[::inputs]
+        for band, (offset, taps) in enumerate(bands):
+            columns = slice(band * _BAND_OUTPUTS, (band + 1) * _BAND_OUTPUTS)
+            np.matmul(windows[:, offset : offset + len(taps)], taps, out=rows[:, columns])
+    return result.reshape(-1)[:length]
+
+
+def _bank_length(frames: int, rate: int, new_rate: int) -> int:
+    """How many outputs upstream's convolution has, before it trims them."""
+    common = math.gcd(rate, new_rate)
+    return (frames // (rate // common) + 1) * (new_rate // common)
+
+
+@lru_cache(maxsize=16)
+def _filter_bank(rate: int, new_rate: int) -> tuple[int, int, int, list[tuple[int, Floats]]]:
+    """A Hann-windowed sinc as a banded matrix from one period's inputs to its outputs.
+
+    Gives the inputs and outputs in a period, the filter's reach in inputs, and for each band of outputs its first
+    input (counted from `reach` before the period) and its taps [inputs, outputs]. Only the band is stored, so rates
+    with no common factor cost no more than others.
+    """
+    common = math.gcd(rate, new_rate)
+    p, q = rate // common, new_rate // common
+    cutoff = _ROLL_OFF * min(p, q)
+    reach = math.ceil(_ZERO_CROSSINGS * p / cutoff)
+    repeats = -(-_MIN_PERIOD // p)
+    bands = []
+    for first in range(0, q * repeats, _BAND_OUTPUTS):
+        m = np.arange(first, min(first + _BAND_OUTPUTS, q * repeats))
+        k = np.arange(m[0] * p // q - reach, m[-1] * p // q + reach + 2)[:, None]
+        phase = (m % q).astype(np.float32) / np.float32(q)  # rounded to float32, as upstream does
+        u = np.clip(((k - m // q * p) / p - phase) * cutoff, -_ZERO_CROSSINGS, _ZERO_CROSSINGS)
+        taps = cutoff / p * np.sinc(u) * np.cos(np.pi * u / (2 * _ZERO_CROSSINGS)) ** 2
+        taps[np.abs(u) == _ZERO_CROSSINGS] = 0  # rounding leaves denormals there, which are slow
+        bands.append((int(k[0, 0]) + reach, taps.astype(np.float32)))
+    return p * repeats, q * repeats, reach, bands

@@ -1,0 +1,58 @@
+"""Write blocks of samples to a file, atomically."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from auricle.audio.arrays import Floats
+from auricle.errors import AuricleError, UsageError
+from auricle.files import replacing
+
+# extension: libsndfile's format and subtype
+FORMATS = {
+    ".wav": ("WAV", "PCM_16"),
+    ".flac": ("FLAC", "PCM_16"),
+    ".mp3": ("MP3", "MPEG_LAYER_III"),
+    ".ogg": ("OGG", "VORBIS"),
+    ".opus": ("OGG", "OPUS"),
+}
+_BLOCK_FRAMES = 1 << 16  # libsndfile's Vorbis encoder overflows the stack on a long write
+
+
+def check_output(path: Path) -> None:
+    """Refuse a path that cannot be written, before any work is done for it."""
+    if path.suffix.lower() not in FORMATS:
+        raise UsageError(f"cannot tell a format from the name {path}: end it in one of {', '.join(FORMATS)}")
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder")
+
+
+def write_audio(path: Path, blocks: Iterable[Floats], rate: int, channels: int) -> None:
+    """Write `blocks` [frames, channels], clipped to full scale, in the format of the path's extension."""
+    check_output(path)
+    container, subtype = FORMATS[path.suffix.lower()]
+    try:
+        soundfile.SoundFile(io.BytesIO(), "w", rate, channels, subtype, format=container).close()
+    except soundfile.LibsndfileError:
+        raise UsageError(f"{path.suffix} cannot hold {channels} channels at {rate} Hz: use .wav") from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with (
+            replacing(path) as temporary,
+            temporary.open("w+b") as file,
+            soundfile.SoundFile(file.fileno(), "w", rate, channels, subtype, format=container, closefd=False) as sound,
+        ):
+            for block in blocks:
+                for start in range(0, len(block), _BLOCK_FRAMES):
+                    part = block[start : start + _BLOCK_FRAMES]
+                    sound.write(to_pcm16(part) if subtype == "PCM_16" else np.clip(part, -1, 1))
+    except soundfile.LibsndfileError as error:
+        raise AuricleError(f"cannot write {path}: {error.error_string} Is the disk full?") from None
+
+
+def to_pcm16(samples: Floats) -> np.typing.NDArray[np.int16]:
+    """The inverse of reading, which divides by 32768."""
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)

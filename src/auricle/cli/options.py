@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from auricle.models.table import GROUPS, MODELS
+from auricle.runtime.choices import DEVICES, PRECISIONS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    default="auto",
+    help="Arithmetic. For training data, auto is f32, which gives upstream's numbers.",
+)
+device_option = click.option(
+    "--device", type=click.Choice(DEVICES), default="auto", help="auto is a CUDA GPU if there is one."
+)
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="Threads in all. Default: every core that may be used."
+)
+
+
+def runtime_options(command: Command) -> Command:
+    """`--precision`, `--device` and `--threads`, for every command that runs a model."""
+    return precision_option(device_option(threads_option(command)))
+
+
+def complete_model(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    return [name for name in [*MODELS, *GROUPS] if name.startswith(typed)]

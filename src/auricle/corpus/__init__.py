@@ -1,0 +1,1 @@
+"""The main job: recordings in, a training corpus out."""

@@ -1,0 +1,43 @@
+"""A layer of Whisper's encoder, under its published tensor names."""
+
+from collections.abc import Callable
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from auricle.models.layers.attention import join_heads, split_heads
+
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]  # queries, keys and values, each [batch, heads, steps, size]
+
+
+class _Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q_proj = nn.Linear(width, width)
+        self.k_proj = nn.Linear(width, width, bias=False)
+        self.v_proj = nn.Linear(width, width)
+        self.out_proj = nn.Linear(width, width)
+
+    def forward(self, asking: Tensor, x: Tensor, attend: Attend) -> Tensor:
+        queries = split_heads(self.q_proj(asking), self.heads)
+        keys, values = split_heads(self.k_proj(x), self.heads), split_heads(self.v_proj(x), self.heads)
+        return self.out_proj(join_heads(attend(queries, keys, values)))
+
+
+class WhisperLayer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.self_attn_layer_norm = nn.LayerNorm(width)
+        self.self_attn = _Attention(width, heads)
+        self.final_layer_norm = nn.LayerNorm(width)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.fc2 = nn.Linear(4 * width, width)
+
+    def forward(self, x: Tensor, attend: Attend, kept: Tensor | None = None) -> Tensor:
+        """Given `kept`, only the outputs at those steps are computed."""
+        asking = h = self.self_attn_layer_norm(x)
+        if kept is not None:
+            x, asking = x.index_select(1, kept), h.index_select(1, kept)
+        x = x + self.self_attn(asking, h, attend)
+        return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x))))

@@ -1,0 +1,171 @@
+"""Mimi's networks, in the order that sound passes them. They are apart because each wants its own window length.
+
+waveform -> encoder -> transformer -> quantizer -> codes -> dequantizer -> transformer -> decoder -> waveform
+  24 kHz      25 Hz       25 Hz        12.5 Hz                 25 Hz          25 Hz        24 kHz
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from auricle.models.layers.quantizer import ResidualQuantizer
+from auricle.models.layers.windowed import WindowedTransformer
+from auricle.models.mimi.sizes import HEADS, LAYERS, STRIDES, WIDTH, WINDOW
+from auricle.runtime.checkpoint import Weights
+from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, under
+
+_FILTERS = 64
+_SEMANTIC = "quantizer.semantic_residual_vector_quantizer."
+_ACOUSTIC = "quantizer.acoustic_residual_vector_quantizer."
+_LAYER_NAMES = {
+    "input_layernorm": "attention_norm",
+    "self_attn.q_proj": "query",
+    "self_attn.k_proj": "key",
+    "self_attn.v_proj": "value",
+    "self_attn.o_proj": "out",
+    "self_attn_layer_scale.scale": "attention_scale",
+    "post_attention_layernorm": "mlp_norm",
+    "mlp.fc1": "up",
+    "mlp.fc2": "down",
+    "mlp_layer_scale.scale": "mlp_scale",
+}
+
+
+class CausalConv(nn.Module):
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(inputs, outputs, kernel, stride)
+        self.padding = (kernel - stride, stride - 1)  # the zeros on the right complete a partial last step
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(F.pad(x, self.padding))
+
+
+class CausalUpsample(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv = nn.ConvTranspose1d(inputs, outputs, 2 * stride, stride)
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(x)[..., : -self.stride]
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.block = nn.Sequential(
+            nn.ELU(), CausalConv(channels, channels // 2, 3), nn.ELU(), CausalConv(channels // 2, channels, 1)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.block(x)
+
+
+class Encoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        channels = _FILTERS
+        self.layers = nn.Sequential(CausalConv(1, channels, 7))
+        for stride in STRIDES:
+            down = CausalConv(channels, 2 * channels, 2 * stride, stride)
+            self.layers += nn.Sequential(Residual(channels), nn.ELU(), down)
+            channels *= 2
+        self.layers += nn.Sequential(nn.ELU(), CausalConv(channels, WIDTH, 3))
+
+    def forward(self, samples: Tensor) -> Tensor:
+        """[samples] to [steps, 512]."""
+        return self.layers(samples[None, None])[0].T
+
+
+class Quantizer(nn.Module):
+    def __init__(self, tensors: dict[str, Tensor], codebooks: int) -> None:
+        super().__init__()
+        self.downsample = _linear(tensors["downsample.conv.weight"].transpose(1, 2).flatten(1))
+        self.branches = nn.ModuleList(
+            nn.Sequential(
+                _linear(tensors[f"{prefix}input_proj.weight"][..., 0]),
+                ResidualQuantizer([_codebook(tensors, prefix, index) for index in range(count)]),
+            )
+            for prefix, count in [(_SEMANTIC, 1), (_ACOUSTIC, codebooks - 1)]
+            if count
+        )
+
+    def forward(self, steps: Tensor) -> Tensor:
+        """The four steps under each frame, [frames, 4, 512], to codes [frames, codebooks]."""
+        latents = self.downsample(steps.flatten(1))
+        return torch.cat([branch(latents) for branch in self.branches], dim=1)
+
+
+class Dequantizer(nn.Module):
+    def __init__(self, tensors: dict[str, Tensor], codebooks: int) -> None:
+        super().__init__()
+        books = [_codebook(tensors, _SEMANTIC, 0)] + [_codebook(tensors, _ACOUSTIC, i) for i in range(codebooks - 1)]
+        self.vectors = nn.Buffer(torch.cat([*books, torch.zeros_like(books[0][:1])]))
+        self.semantic = _linear(tensors[f"{_SEMANTIC}output_proj.weight"][..., 0])
+        self.acoustic = _linear(tensors[f"{_ACOUSTIC}output_proj.weight"][..., 0])
+        self.taps = nn.Buffer(tensors["upsample.conv.weight"][:, 0].T.contiguous())  # [4, 512]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """Rows [frames, 32] of all codebooks end to end, whose last row is zero, to [2 * frames, 512]."""
+        vectors = F.embedding(rows, self.vectors)
+        latents = self.semantic(vectors[:, 0]) + self.acoustic(vectors[:, 1:].sum(dim=1))
+        before = F.pad(latents, (0, 0, 1, 0))[:-1]
+        return (latents[:, None] * self.taps[:2] + before[:, None] * self.taps[2:]).flatten(0, 1)
+
+
+class Decoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        channels = _FILTERS << len(STRIDES)
+        self.layers = nn.Sequential(CausalConv(WIDTH, channels, 7))
+        for stride in reversed(STRIDES):
+            up = CausalUpsample(channels, channels // 2, stride)
+            self.layers += nn.Sequential(nn.ELU(), up, Residual(channels // 2))
+            channels //= 2
+        self.layers += nn.Sequential(nn.ELU(), CausalConv(channels, 1, 3))
+
+    def forward(self, steps: Tensor) -> Tensor:
+        """[steps, 512] to [samples]."""
+        return self.layers(steps.T[None])[0, 0]
+
+
+def encoder(weights: Weights) -> Graph:
+    module = load_strictly(Encoder(), under("encoder.", read_tensors(weights, "encoder.")))
+    return Graph(module, [Input(torch.zeros(4000), varying=(0,))])
+
+
+def transformer(weights: Weights, side: str) -> Graph:
+    prefix, size = f"{side}_transformer.", WIDTH // HEADS
+    tensors = under(prefix, read_tensors(weights, prefix))
+    for published, own in _LAYER_NAMES.items():
+        tensors = {name.replace(published, own): tensor for name, tensor in tensors.items()}
+    frequencies = 1.0 / 10000 ** (torch.arange(0, size, 2, dtype=torch.float32) / size)
+    module = load_strictly(WindowedTransformer(LAYERS, WIDTH, HEADS, 4 * WIDTH, WINDOW, frequencies), tensors)
+    past = [Input(torch.zeros(1, HEADS, 3, size), varying=(2,)) for _ in range(2 * LAYERS)]
+    return Graph(module, [Input(torch.zeros(1, 5, WIDTH), (1,)), Input(torch.arange(3, 8)[None], (1,)), *past])
+
+
+def quantizer(weights: Weights, codebooks: int) -> Graph:
+    module = Quantizer(read_tensors(weights, "downsample.", "quantizer."), codebooks)
+    return Graph(module, [Input(torch.zeros(5, 4, WIDTH), varying=(0,))])
+
+
+def dequantizer(weights: Weights, codebooks: int) -> Graph:
+    module = Dequantizer(read_tensors(weights, "upsample.", "quantizer."), codebooks)
+    return Graph(module, [Input(torch.zeros(5, codebooks, dtype=torch.int64), varying=(0,))])
+
+
+def decoder(weights: Weights) -> Graph:
+    module = load_strictly(Decoder(), under("decoder.", read_tensors(weights, "decoder.")))
+    return Graph(module, [Input(torch.zeros(5, WIDTH), varying=(0,))])
+
+
+def _codebook(tensors: dict[str, Tensor], prefix: str, index: int) -> Tensor:
+    """The file holds each cluster's running sum and count, not its mean."""
+    stem = f"{prefix}layers.{index}.codebook."
+    return tensors[stem + "embed_sum"] / tensors[stem + "cluster_usage"].clamp(min=1e-5)[:, None]
+
+
+def _linear(weight: Tensor) -> nn.Linear:
+    return load_strictly(nn.Linear(weight.shape[1], weight.shape[0], bias=False), {"weight": weight.contiguous()})

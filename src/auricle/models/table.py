@@ -1,0 +1,39 @@
+"""The one table of model names. Adding a model is one folder and one row here."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from auricle.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Row:
+    implementation: str  # "module:Class", a `Model`
+    published: str | None  # the default checkpoint; None for a model that has no files
+    gives: str
+    licence: str  # of the published weights
+    options: tuple[str, ...] = ()  # keyword arguments that the class takes
+
+
+MODELS = {
+    "mimi": Row("auricle.models.mimi:Mimi", "kyutai/mimi", "codes [frames, 32]", "CC BY 4.0", ("codebooks",)),
+    "whisper-mel": Row(
+        "auricle.models.whisper:WhisperMel", "openai/whisper-base", "log-mel [frames, mels]", "Apache-2.0"
+    ),
+    "whisper": Row(
+        "auricle.models.whisper:Whisper", "openai/whisper-base", "encoder states [frames, width]", "Apache-2.0"
+    ),
+}
+
+# Names that stand for several models in `--to`. A checkpoint given to the group goes to each that has files.
+GROUPS: dict[str, tuple[str, ...]] = {}
+
+
+def row_for(name: str) -> Row:
+    if name in GROUPS:
+        raise UsageError(f"{name!r} stands for several models: name one of {', '.join(GROUPS[name])}")
+    if name not in MODELS:
+        near = get_close_matches(name.lower(), MODELS, n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"The models are {', '.join(MODELS)}."
+        raise UsageError(f"there is no model named {name!r}. {hint}")
+    return MODELS[name]

@@ -1,0 +1,82 @@
+"""Whisper's log-mel input, without the 30 s of padding that upstream computes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+from auricle.audio.feed import Feed
+from auricle.audio.spectra import frame, hann, power_spectrum, slaney_filters
+from auricle.errors import AuricleError, UsageError
+from auricle.models.base import Layout, Model
+from auricle.models.windows import rejoin
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.settings import Settings
+
+RATE, FFT_SIZE, HOP = 16_000, 400, 160
+PIECE_SAMPLES = 30 * RATE
+PIECE_FRAMES = PIECE_SAMPLES // HOP
+FEED = Feed(RATE, 1, "soxr")
+
+_HALF = FFT_SIZE // 2
+_SILENCE = -1.5  # a power of 1e-10, on the features' scale
+_RANGE = 2.0  # 80 dB, on that scale
+
+
+def pieces(samples: Floats) -> list[Floats]:
+    """Consecutive pieces of 30 s, each of which Whisper hears by itself."""
+    return [samples[start : start + PIECE_SAMPLES] for start in range(0, len(samples), PIECE_SAMPLES)]
+
+
+def log_mel(piece: Floats, mels: int, length: int = PIECE_SAMPLES) -> Floats:
+    """[frames, mels] of `piece` with zeros added up to `length`, less the last frames, which see only zeros."""
+    frames = min(length // HOP, -(-(len(piece) + _HALF) // HOP))
+    length = min(length, frames * HOP + FFT_SIZE)
+    padded = np.zeros(length + FFT_SIZE, np.float32)
+    padded[_HALF : _HALF + len(piece)] = piece
+    padded[:_HALF] = padded[FFT_SIZE:_HALF:-1]
+    padded[-_HALF:] = padded[-_HALF - 2 : -FFT_SIZE - 2 : -1]
+    power = power_spectrum(frame(padded, FFT_SIZE, HOP)[:frames], hann(FFT_SIZE))
+    features = power @ slaney_filters(RATE, FFT_SIZE, mels, RATE / 2)
+    np.log10(np.maximum(features, 1e-10, out=features), out=features)
+    features *= 0.25
+    features += 1
+    return np.maximum(features, features.max() - _RANGE, out=features)
+
+
+def pad_piece(features: Floats) -> Floats:
+    """Upstream's [mels, 3000] for one piece. Its padding is the floor, which the piece's own peak sets."""
+    padded = np.full((features.shape[1], PIECE_FRAMES), max(features.max() - _RANGE, _SILENCE), np.float32)
+    padded[:, : len(features)] = features.T
+    return padded
+
+
+class WhisperMel(Model):
+    feed = FEED
+
+    def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
+        super().__init__(name, checkpoint, settings)
+        self.mels: int = whisper_config(checkpoint)["num_mel_bins"]
+        self.layout = Layout("floats", RATE / HOP, self.mels)
+
+    def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
+        cut = [pieces(clip) for clip in clips]
+        return rejoin((log_mel(piece, self.mels) for own in cut for piece in own), map(len, cut))
+
+    def pad(self, features: Floats) -> Floats:
+        """What `WhisperFeatureExtractor` gives for each 30 s piece of the clip: [pieces, mels, 3000]."""
+        features = np.asarray(features, np.float32)
+        if features.ndim != 2 or not len(features) or features.shape[1] != self.mels:
+            raise UsageError(f"pad takes one clip's [frames, {self.mels}], not {list(features.shape)}")
+        starts = range(0, len(features), PIECE_FRAMES)
+        return np.stack([pad_piece(features[start : start + PIECE_FRAMES]) for start in starts])
+
+
+def whisper_config(checkpoint: Checkpoint) -> dict[str, int]:
+    config = checkpoint.config("config.json")
+    if config.get("model_type") != "whisper":
+        raise AuricleError(
+            f"{checkpoint.source} is not a Whisper model: its model_type is {config.get('model_type')!r}"
+        )
+    # Older versions of transformers left out the keys that had these values.
+    return {"num_mel_bins": 80, "d_model": 384, "encoder_layers": 4, "encoder_attention_heads": 6} | config

@@ -1,0 +1,50 @@
+"""Whisper's encoder states, for clips of any length."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+from auricle.models.base import Layout, Model
+from auricle.models.whisper.mel import FEED, HOP, PIECE_FRAMES, RATE, log_mel, pad_piece, pieces, whisper_config
+from auricle.models.windows import batches, rejoin
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.cores import spread
+from auricle.runtime.settings import Settings
+
+STATE_SAMPLES = 2 * HOP
+PIECE_STATES = PIECE_FRAMES // 2
+_SPARE_STATES = 7  # a SpeechLLM joins up to 8 states into a slot, so its last slot reads past the clip's end
+_GPU_BATCH = 16
+
+
+class Whisper(Model):
+    feed = FEED
+
+    def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
+        super().__init__(name, checkpoint, settings)
+        config = whisper_config(checkpoint)
+        self.mels = config["num_mel_bins"]
+        self.layout = Layout("floats", RATE / STATE_SAMPLES, config["d_model"])
+        self.weights = checkpoint.weights()
+        self._encoder = self.network(
+            "encoder",
+            mels=self.mels,
+            width=config["d_model"],
+            heads=config["encoder_attention_heads"],
+            layers=config["encoder_layers"],
+        )
+
+    def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
+        cut = [pieces(clip) for clip in clips]
+        size = _GPU_BATCH if self.settings.on_gpu else 1  # one piece already fills a core
+        groups = batches((piece for own in cut for piece in own), lambda _: 1, size)
+        states = spread(self._encode_pieces, groups, self.settings.threads)
+        return rejoin((piece for group in states for piece in group), map(len, cut))
+
+    def _encode_pieces(self, group: list[Floats]) -> list[Floats]:
+        """The padding stays: attention reads it, and without it the states are quite different."""
+        kept = [min(PIECE_STATES, -(-len(piece) // STATE_SAMPLES) + _SPARE_STATES) for piece in group]
+        features = np.stack([pad_piece(log_mel(piece, self.mels)) for piece in group])
+        (states,) = self._encoder(features, np.arange(max(kept)))
+        return [own[:count] for own, count in zip(states, kept, strict=True)]

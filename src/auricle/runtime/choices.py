@@ -1,0 +1,4 @@
+"""The values of the options that every model takes. Kept apart so that `--help` can list them at no cost."""
+
+PRECISIONS = ("auto", "f32", "bf16", "int8")
+DEVICES = ("auto", "cpu", "cuda")

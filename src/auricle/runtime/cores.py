@@ -1,0 +1,73 @@
+"""How many cores this process may really use, and spreading work over them."""
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def usable_cores() -> int:
+    """The CPUs in the affinity mask (Slurm, taskset), cut to the cgroup's quota (Docker, Kubernetes)."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *cgroup_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))])
+
+
+def cgroup_quotas(mount: Path, membership: Path) -> Iterator[int]:
+    """The quota, in CPUs, of each limited group from this process's own up to the root."""
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        root, files = (
+            (mount / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]) if controllers else (mount, ["cpu.max"])
+        )
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            try:
+                quota, period = " ".join((root / folder / name).read_text() for name in files).split()
+            except OSError:
+                continue
+            if quota not in ("max", "-1"):
+                yield math.ceil(int(quota) / int(period))
+
+
+def share_cores() -> None:
+    """Declare that other threads work beside this one, so that each network it calls takes one core, not all."""
+    _thread.shares = True
+
+
+def sharing_cores() -> bool:
+    return getattr(_thread, "shares", False)
+
+
+def spread(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """`map`, in order, with one item on each core at a time. A lone item runs in the caller's thread.
+
+    Cores that each run their own stream never wait for one another, which beats splitting every layer among them.
+    """
+    items = iter(items)
+    first = list(islice(items, 2))
+    if threads == 1 or len(first) < 2:
+        yield from map(work, chain(first, items))
+        return
+    pool = ThreadPoolExecutor(threads, initializer=share_cores)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in chain(first, items):
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

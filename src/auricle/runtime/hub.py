@@ -1,0 +1,56 @@
+"""Fetch one file from the Hugging Face hub, or say what the user can do about it."""
+
+from pathlib import Path
+
+from auricle.errors import AuricleError
+from auricle.runtime.telemetry import opt_out
+
+
+def cached(repository: str, name: str) -> Path | None:
+    """Look in the hub's cache by its documented layout: the client's own look-up imports its whole HTTP stack."""
+    opt_out()
+    from huggingface_hub import constants
+
+    folder = Path(constants.HF_HUB_CACHE, "models--" + repository.replace("/", "--"))
+    try:
+        return folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / name
+    except OSError:
+        return None
+
+
+def download(repository: str, name: str) -> Path | None:
+    """None if the repository has no such file."""
+    opt_out()
+    from huggingface_hub import constants, errors, hf_hub_download
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # the caller's program may have imported the client first
+    try:
+        return Path(hf_hub_download(repository, name))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the client passes on its HTTP library's errors as they are
+        raise AuricleError(f"cannot download {name} from {repository}: {_advice(repository, error)}") from error
+
+
+def _advice(repository: str, error: BaseException) -> str:
+    from huggingface_hub import constants, errors
+
+    by_hand = "Or download the model elsewhere, and give its folder as the checkpoint."
+    log_in = "run `hf auth login` or set HF_TOKEN"
+    page = f"https://huggingface.co/{repository}"
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, errors.GatedRepoError):
+        return f"the model is gated. Accept its terms at {page}, then {log_in}."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return f"there is no such folder here and no such model on the hub. If it is private, {log_in}."
+    if isinstance(error, errors.HfHubHTTPError):
+        status = error.response.status_code
+        if status in (401, 403):
+            return f"the hub refused ({status}). Accept any terms at {page}, then {log_in}. {by_hand}"
+        return f"the hub answered with status {status}. Try again later. {by_hand}"
+    if constants.HF_HUB_OFFLINE:
+        return f"it is not in the cache, and HF_HUB_OFFLINE is set. Unset that for one run. {by_hand}"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.strerror}: {error.filename}. Set HF_HOME to a folder with room that you can write to."
+    return f"the hub cannot be reached ({error}). Check the connection and try again. {by_hand}"

@@ -1,0 +1,35 @@
+"""What names a network without importing torch."""
+
+import re
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from auricle.runtime.checkpoint import Weights
+from auricle.runtime.digest import text_digest
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`builder` is "module:function". Called as `function(weights, **options)`, it gives a `runtime.graph.Graph`."""
+
+    builder: str
+    weights: Weights
+    options: dict[str, Any] = field(default_factory=dict)  # plain values, whose repr is part of the cache's key
+
+    def digest(self) -> str:
+        module = self.builder.partition(":")[0]
+        sources = _sources(module, ".".join(module.split(".")[:2]), {})
+        return text_digest(self.builder, self.weights.digest, sorted(self.options.items()), sorted(sources.items()))
+
+
+def _sources(module: str, family: str, found: dict[str, str]) -> dict[str, str]:
+    """The text of `module`, and of the modules under `family` that it imports, directly or not."""
+    if module not in found:
+        spec = find_spec(module)
+        assert spec and spec.origin, f"there is no module {module}"
+        found[module] = Path(spec.origin).read_text(encoding="utf-8")
+        for imported in re.findall(rf"^from ({re.escape(family)}\.[\w.]+) import", found[module], re.MULTILINE):
+            _sources(imported, family, found)
+    return found

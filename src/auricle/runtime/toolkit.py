@@ -1,0 +1,22 @@
+"""The one place where OpenVINO is imported: importing it sends a usage report, unless the opt-out comes first."""
+
+from functools import cache
+
+from auricle.runtime.telemetry import opt_out
+
+opt_out()
+
+import openvino as ov  # noqa: E402
+import openvino.opset13 as ops  # noqa: E402
+
+__all__ = ["core", "has_bf16", "ops", "ov"]
+
+
+@cache
+def core() -> ov.Core:
+    return ov.Core()
+
+
+def has_bf16() -> bool:
+    """Whether this CPU has bfloat16 instructions."""
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")

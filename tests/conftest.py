@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from auricle.runtime.telemetry import opt_out
+
+opt_out()
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+
+import support  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """An empty home for each run, so that tests never touch the user's. AURICLE_TEST_HOME keeps one between runs."""
+    folder = Path(os.environ.get("AURICLE_TEST_HOME") or tmp_path_factory.mktemp("home"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AURICLE_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real recordings and reference outputs that lies beside the checkout."""
+    if not support.SHARED.is_dir():
+        message = f"needs the recordings and references in {support.SHARED}"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(message)
+    return support.SHARED
+
+
+@pytest.fixture(scope="session")
+def speech(shared):
+    return shared / "audio" / "speech"
+
+
+@pytest.fixture(scope="session")
+def stand_in(shared, home):
+    """Gives the folder of a reference pack's stand-in checkpoint, written on first use."""
+    return lambda pack: support.stand_in(pack, home / "stand-ins")
