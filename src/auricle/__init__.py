@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from auricle.audio import Audio as Audio
+    from auricle.corpus.exporters.base import export as export
+    from auricle.corpus.job import encode as encode
+    from auricle.corpus.reader import Corpus as Corpus
     from auricle.errors import AudioError as AudioError
     from auricle.errors import AuricleError as AuricleError
     from auricle.errors import UsageError as UsageError
@@ -18,6 +21,11 @@ _HOMES = {
     "AudioError": "auricle.errors",
     "AuricleError": "auricle.errors",
     "UsageError": "auricle.errors",
+    "Corpus": "auricle.corpus.reader",
+    "TTS": "auricle.speech.tts",
+    "Voice": "auricle.speech.voice",
+    "encode": "auricle.corpus.job",
+    "export": "auricle.corpus.exporters.base",
     "load": "auricle.models",
 }
 __all__ = list(_HOMES)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from auricle.errors import UsageError
+
 PathLike = str | os.PathLike[str]
 
 
@@ -40,9 +42,19 @@ def replacing(target: Path, *, scratch: Path | None = None) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def check_vacant(folder: Path, marks: tuple[str, ...], kind: str) -> None:
+    """Refuse to write into a folder that holds someone else's files. One of `marks` in it shows that it is ours."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file, not a folder")
+    names = sorted(os.listdir(folder)) if folder.exists() else []
+    others = [name for name in names if not name.startswith(".") and name != "lost+found"]
+    if others and not any(os.path.lexists(folder / mark) for mark in marks):
+        raise UsageError(f"{folder} is not {kind} that auricle wrote, and holds {others[0]!r}: choose an empty folder")
+
+
 def write_text(target: Path, text: str, *, scratch: Path | None = None) -> None:
     with replacing(target, scratch=scratch) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+        temporary.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
 
 
 def _sync(path: Path, mode: int) -> None:

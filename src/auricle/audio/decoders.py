@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 import soundfile
@@ -163,7 +163,8 @@ def _blocks(first: "av.AudioFrame", rest: Iterator["av.AudioFrame"], promised: i
         if (frame is None or queue.samples * channels >= BLOCK_SAMPLES) and (joined := queue.read()):
             done += joined.samples
             for block in to_floats.resample(joined):
-                yield np.frombuffer(block.planes[0], np.float32, block.samples * channels).reshape(-1, channels)
+                values = np.frombuffer(cast(bytes, block.planes[0]), np.float32, block.samples * channels)
+                yield values.reshape(-1, channels)
     if promised and done < promised:
         raise _ends_early(done / rate, promised / rate)
 

@@ -34,13 +34,13 @@ class Feeder:
     """One clip, in any form that is asked for."""
 
     def __init__(self, audio: Audio) -> None:
-        self._audio = audio
+        self.audio = audio
         self._made: dict[Feed, Floats] = {}
 
     def __call__(self, feed: Feed) -> Floats:
         if feed not in self._made:
-            samples, rate = self._audio.samples, self._audio.rate
-            if feed.channels == 2 and self._audio.channels == 1:
+            samples, rate = self.audio.samples, self.audio.rate
+            if feed.channels == 2 and self.audio.channels == 1:
                 self._made[feed] = np.repeat(self(Feed(feed.rate, 1, feed.resampler))[:, None], 2, axis=1)
             else:
                 mixed = to_mono(samples) if feed.channels == 1 else _to_stereo(samples)

@@ -38,6 +38,11 @@ class Reader:
         check_samples(samples)
         return samples
 
+    def unread(self, samples: Floats) -> None:
+        """Put back the samples that were read last."""
+        self._held = np.concatenate([samples, self._held])
+        self.position -= len(samples)
+
     def skip_to(self, frame: int) -> None:
         """Move forward to `frame`, or to the end if that comes first."""
         if self._decoder.seek and frame > self.position + len(self._held):

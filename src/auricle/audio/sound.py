@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from auricle.audio.arrays import MAX_CHANNELS, Floats, check_layout, check_samples
+from auricle.audio.arrays import MAX_CHANNELS, Array, Floats, check_layout, check_samples
 from auricle.errors import AudioError, UsageError
 from auricle.files import PathLike
 
@@ -22,7 +22,7 @@ class Audio:
     rate: int
 
     def __post_init__(self) -> None:
-        samples = np.asarray(self.samples)
+        samples: Array = np.asarray(self.samples)
         if samples.dtype in (np.int16, np.int32):
             samples = samples / -float(np.iinfo(samples.dtype).min)
         if samples.dtype.kind != "f":

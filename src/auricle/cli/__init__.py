@@ -22,9 +22,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except (AuricleError, OSError, MemoryError) as error:
-            failure = click.ClickException(_message(error))
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1
-            raise failure from None
+            click.echo(f"Error: {_message(error)}", err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
 
 
 class _ToStderr(logging.Handler):

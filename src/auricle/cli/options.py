@@ -24,6 +24,11 @@ threads_option = click.option(
 )
 
 
+moved_checkpoint_option = click.option(
+    "--checkpoint", metavar="CHECKPOINT", help="Where the column's weights are, if not where they were."
+)
+
+
 def runtime_options(command: Command) -> Command:
     """`--precision`, `--device` and `--threads`, for every command that runs a model."""
     return precision_option(device_option(threads_option(command)))

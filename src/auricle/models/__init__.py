@@ -30,6 +30,11 @@ def load(
     return create(name, checkpoint, Settings.choose(precision, device, threads), **options)
 
 
+def implementation_of(name: str) -> "type[Model]":
+    module, _, class_name = row_for(name).implementation.partition(":")
+    return getattr(import_module(module), class_name)
+
+
 def create(name: str, checkpoint: "PathLike | None", settings: "Settings", **options: Any) -> "Model":
     """`load`, with the settings already chosen."""
     from auricle.runtime.checkpoint import Checkpoint
@@ -37,8 +42,7 @@ def create(name: str, checkpoint: "PathLike | None", settings: "Settings", **opt
     row = row_for(name)
     if unknown := set(options) - set(row.options):
         raise UsageError(f"{name} has no option {', '.join(sorted(unknown))}")
-    module, _, class_name = row.implementation.partition(":")
-    implementation = getattr(import_module(module), class_name)
+    implementation = implementation_of(name)
     if row.published is None:
         if checkpoint is not None:
             raise UsageError(f"{name} has no weights, so it takes no checkpoint")

@@ -19,22 +19,34 @@ from auricle.runtime.network import Network
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
-_BATCH_SECONDS = 600  # of a list's audio, held in memory at a time
+_BATCH_BYTES = 64 << 20  # of a list's audio, held in memory at a time
 
 
 @dataclass(frozen=True)
 class Layout:
-    """One clip's result: [frames, width], [frames] if there is no width, or [width] if there is no frame rate."""
+    """One clip's result: [frames, width], [frames] if there is no width, or [width] if there is no frame rate.
 
-    kind: Literal["codes", "floats"]
+    Scores are [width] too, with a name for each value, and users get them as a dict.
+    """
+
+    kind: Literal["codes", "floats", "scores"]
     frame_rate: float | None
     width: int | None
+    fields: tuple[str, ...] = ()
+
+    @classmethod
+    def scores(cls, *fields: str) -> "Layout":
+        return cls("scores", None, len(fields), fields)
+
+    def present(self, result: Array) -> Any:
+        return dict(zip(self.fields, result.tolist(), strict=True)) if self.fields else result
 
 
 class Model(ABC):
     """A subclass's `__init__` reads its config and sets `feed`, `layout` and `weights`. It must stay cheap."""
 
     feed: Feed  # the audio that upstream would give it
+    hears_as_recorded = False  # then there is no feed, and the subclass has its own `hear`
     layout: Layout
     weights: Weights | None = None  # None if there is no network
     min_samples = 1  # at the feed's rate
@@ -49,7 +61,7 @@ class Model(ABC):
         """Encode clips that `hear` has prepared, and leave them unchanged. Several threads may call this at once."""
 
     @overload
-    def encode(self, audio: AudioLike) -> Array: ...
+    def encode(self, audio: AudioLike) -> Array: ...  # type: ignore[overload-overlap]  # a str is a sequence
     @overload
     def encode(self, audio: Sequence[AudioLike]) -> list[Array]: ...
     def encode(self, audio: AudioLike | Sequence[AudioLike]) -> Array | list[Array]:
@@ -57,11 +69,8 @@ class Model(ABC):
         if not isinstance(audio, list | tuple):
             return self.encode([audio])[0]  # type: ignore[list-item]
         clips = spread(self._read, audio, self.settings.threads)
-        return [
-            result
-            for batch in batches(clips, len, _BATCH_SECONDS * self.feed.rate)
-            for result in self.encode_clips(batch)
-        ]
+        groups = batches(clips, lambda clip: clip.nbytes, _BATCH_BYTES)
+        return [self.layout.present(result) for group in groups for result in self.encode_clips(group)]
 
     def hear(self, clip: Feeder) -> Floats:
         """The clip at this model's rate and channels. Raises `AudioError` if the model cannot take it."""

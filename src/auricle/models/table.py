@@ -15,6 +15,8 @@ class Row:
     options: tuple[str, ...] = ()  # keyword arguments that the class takes
 
 
+_STABILITY = "Stability AI Community License"
+
 MODELS = {
     "mimi": Row("auricle.models.mimi:Mimi", "kyutai/mimi", "codes [frames, 32]", "CC BY 4.0", ("codebooks",)),
     "whisper-mel": Row(
@@ -23,10 +25,23 @@ MODELS = {
     "whisper": Row(
         "auricle.models.whisper:Whisper", "openai/whisper-base", "encoder states [frames, width]", "Apache-2.0"
     ),
+    "moss": Row(
+        "auricle.models.moss_codec:MossCodec",
+        "OpenMOSS-Team/MOSS-Audio-Tokenizer-Nano",
+        "codes [frames, 16]",
+        "Apache-2.0",
+        ("codebooks",),
+    ),
+    "same-s": Row("auricle.models.same:Same", "stabilityai/SAME-S", "latents [frames, 256]", _STABILITY),
+    "same-l": Row("auricle.models.same:Same", "stabilityai/SAME-L", "latents [frames, 256]", _STABILITY),
+    "glm-tokens": Row("auricle.models.glm:GlmTokens", "zai-org/GLM-TTS", "codes [frames]", "MIT"),
+    "glm-tokens-vllm": Row("auricle.models.glm:GlmTokensVllm", "zai-org/GLM-TTS", "codes [frames]", "MIT"),
+    "glm-speaker": Row("auricle.models.glm:GlmSpeaker", "FunAudioLLM/CosyVoice-300M", "embedding [192]", "Apache-2.0"),
+    "glm-mel": Row("auricle.models.glm:GlmMel", None, "log-mel [frames, 80]", "no weights"),
 }
 
 # Names that stand for several models in `--to`. A checkpoint given to the group goes to each that has files.
-GROUPS: dict[str, tuple[str, ...]] = {}
+GROUPS: dict[str, tuple[str, ...]] = {"glm": ("glm-tokens", "glm-speaker", "glm-mel")}
 
 
 def row_for(name: str) -> Row:

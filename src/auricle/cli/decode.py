@@ -1,0 +1,34 @@
+from typing import Any, cast
+
+import click
+
+from auricle.cli.options import moved_checkpoint_option, runtime_options
+from auricle.cli.progress import showing_progress
+
+
+@click.command("decode")
+@click.argument("path", metavar="CORPUS", type=click.Path())
+@click.option("-o", "--output", "out", metavar="OUT", required=True, type=click.Path(), help="A new or empty folder.")
+@click.option("--from", "column", metavar="COLUMN", help="Needed only if several columns can be decoded.")
+@click.option("--format", "extension", type=click.Choice(["wav", "flac", "mp3", "ogg"]), default="wav")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N rows.")
+@moved_checkpoint_option
+@runtime_options
+def command(path: str, out: str, column: str | None, extension: str, limit: int | None, **loading: Any) -> None:
+    """Hear what a corpus's codes or latents hold.
+
+    \b
+    Examples:
+      auricle decode corpus/ -o heard/ --from mimi
+      auricle decode corpus/ -o heard/ --limit 10 --format flac
+    """
+    from auricle.corpus.decode import decodable_column, decode
+    from auricle.corpus.reader import Corpus
+    from auricle.models.base import Codec
+
+    corpus = Corpus(path)
+    column = decodable_column(corpus, column)
+    codec = cast(Codec, corpus.load(column, **loading))
+    with showing_progress("Decoding") as show:
+        decoded = decode(corpus, column, codec, out, extension, limit, show)
+    click.echo(decoded)

@@ -1,0 +1,61 @@
+import re
+from typing import Any
+
+import click
+
+from auricle.cli.options import complete_model, runtime_options
+from auricle.cli.progress import showing_progress
+
+
+def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
+    if not found or int(found[1]) >= int(found[2]):
+        raise click.BadParameter("it must be i/N with i from 0 to N - 1, such as 0/4")
+    return int(found[1]), int(found[2])
+
+
+@click.command("encode")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path())
+@click.option("-o", "--output", "corpus", metavar="CORPUS", required=True, type=click.Path(), help="The corpus folder.")
+@click.option(
+    "--to",
+    metavar="[COLUMN:]NAME[=CHECKPOINT]",
+    multiple=True,
+    shell_complete=complete_model,
+    help="An output; repeat it for more. `auricle models` lists the names.",
+)
+@click.option("--codebooks", type=int, metavar="N", help="Keep only the first N codebooks of each codec.")
+@click.option("--audio-root", type=click.Path(), help="Where a manifest's paths start. Default: its own folder.")
+@click.option(
+    "--speaker-from",
+    type=click.Choice(["folder", "prefix"]),
+    help="The speaker is the folder that holds the file, or its name up to the first - or _.",
+)
+@click.option("--min-seconds", type=float, metavar="S", help="Skip shorter clips.")
+@click.option("--max-seconds", type=float, metavar="S", help="Cut longer recordings into clips. Default: 600.")
+@click.option("--shard", metavar="i/N", default="0/1", callback=_shard, help="Do only share i (from 0) of N.")
+@click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 3 if more are skipped.")
+@click.option("--dry-run", is_flag=True, help="Estimate hours, time and disk, and write nothing.")
+@runtime_options
+def command(sources: tuple[str, ...], corpus: str, **options: Any) -> None:
+    """Turn recordings into a training corpus.
+
+    A SOURCE is a recording, a folder (NAME.txt beside a recording is its text) or a JSONL manifest. Run it again to
+    finish an interrupted job, to take in new or changed recordings, or to add an output.
+
+    \b
+    Examples:
+      auricle encode recordings/ -o corpus/ --to mimi --to whisper-mel
+      auricle encode train.jsonl -o corpus/ --to mimi --codebooks 8 --dry-run
+      auricle encode recordings/ -o corpus/ --to small:whisper=openai/whisper-small
+    """
+    from auricle.corpus.job import TooManySkips, encode
+
+    try:
+        with showing_progress("Encoding") as show:
+            outcome = encode(sources, corpus, on_progress=show, **options)
+    except TooManySkips as error:
+        click.echo(error.summary)
+        click.echo(f"Error: {error}", err=True)
+        raise SystemExit(3) from None
+    click.echo(outcome)

@@ -1,0 +1,50 @@
+from typing import Any
+
+import click
+
+from auricle.cli.options import complete_model, runtime_options
+from auricle.models.table import GROUPS, MODELS
+
+
+@click.group("models", invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """List the models, or check one.
+
+    \b
+    Examples:
+      auricle models
+      auricle models check mimi talk.flac
+    """
+    if context.invoked_subcommand is None:
+        rows = [(name, row.gives, row.published or "", row.licence) for name, row in MODELS.items()]
+        rows += [(name, "all of these:", ", ".join(members), "") for name, members in GROUPS.items()]
+        _print_table([("NAME", "ONE CLIP BECOMES", "DEFAULT CHECKPOINT", "LICENCE"), *rows])
+
+
+@command.command()
+@click.argument("target", metavar="NAME[=CHECKPOINT]", shell_complete=complete_model)
+@click.argument("recording", required=False, type=click.Path())
+@runtime_options
+def check(target: str, recording: str | None, **options: Any) -> None:
+    """Measure each precision's error and speed against torch in f32.
+
+    It uses the first 30 s of RECORDING, or else a synthetic voice-like sound. With --precision it tries only that one.
+
+    \b
+    Examples:
+      auricle models check mimi talk.flac
+      auricle models check whisper=openai/whisper-small --precision bf16
+    """
+    from auricle.models.check import check_model
+
+    name, equals, checkpoint = target.partition("=")
+    trials = check_model(name, checkpoint if equals else None, recording, **options)
+    rows = [(trial.label, f"{trial.speed:,.1f}x real time" if trial.speed else "", trial.verdict) for trial in trials]
+    _print_table([("PRECISION", "SPEED", "AGAINST TORCH F32"), *rows])
+
+
+def _print_table(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

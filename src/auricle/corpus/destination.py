@@ -1,0 +1,56 @@
+"""A folder that is filled with one file, or a few, for each row."""
+
+import re
+import unicodedata
+from pathlib import Path, PurePosixPath
+
+from auricle.corpus.sources import AUDIO_EXTENSIONS, OUTPUT_MARK
+from auricle.errors import UsageError
+from auricle.files import PathLike, check_vacant, write_text
+from auricle.runtime.digest import text_digest
+
+_MAX_NAME_BYTES = 200  # of the 255 that file systems allow
+_MAX_DEPTH = 16
+
+
+def claim_folder(path: PathLike, purpose: str) -> Path:
+    """Make the folder, or take back one that was made for the same `purpose`, such as "decoded audio".
+
+    One that holds anything else is refused, so that no file of the user's is ever overwritten.
+    """
+    folder = Path(path).expanduser()
+    check_vacant(folder, marks=(OUTPUT_MARK,), kind=f"a folder of {purpose}")
+    mark = folder / OUTPUT_MARK
+    if not mark.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        write_text(mark, purpose + "\n")
+    elif (held := mark.read_text(encoding="utf-8", errors="replace").strip()) != purpose:
+        raise UsageError(f"{folder} holds {held}, not {purpose}: choose another folder")
+    return folder
+
+
+class Stems:
+    """Turns ids into relative paths without an extension, which stay inside the folder and never collide."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def __call__(self, row_id: str) -> str:
+        name, at, start = re.fullmatch(r"(.*?)(?:(@)(\d+))?", row_id, re.DOTALL).groups("")  # type: ignore[union-attr]
+        if (extension := PurePosixPath(name).suffix).lower() in AUDIO_EXTENSIONS:
+            name = name.removesuffix(extension)
+        stem = "/".join(map(_safe, (name + at + start).split("/", _MAX_DEPTH)))
+        if _folded(stem) in self._taken:
+            stem += "-" + text_digest(row_id)[:12]
+        self._taken.add(_folded(stem))
+        return stem
+
+
+def _safe(part: str) -> str:
+    part = re.sub(r'^\.|[\x00-\x1f/\\:*?"<>|]', "_", part)
+    return part.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
+
+
+def _folded(stem: str) -> str:
+    """As macOS and Windows compare names."""
+    return unicodedata.normalize("NFC", stem).casefold()

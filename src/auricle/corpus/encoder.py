@@ -1,0 +1,74 @@
+"""Gather clips into batches, run each column's model on them, and put the results in the journal."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from auricle.audio import Audio
+from auricle.audio.arrays import Floats
+from auricle.audio.feed import Feeder
+from auricle.corpus.clips import Cut
+from auricle.corpus.contents import Output
+from auricle.corpus.journal import Journal, result_key
+from auricle.corpus.watch import Watch
+from auricle.models.base import Model
+from auricle.runtime.settings import Settings
+
+_BATCH_WORK_SECONDS = 8  # what a batch should take, which is also what a kill can cost
+_MIN_BATCH_SECONDS, _MAX_BATCH_SECONDS = 10.0, 120.0  # of audio
+
+_models: dict[str, Model] = {}  # a worker loads each once
+_loading = threading.Lock()
+
+
+class BatchEncoder:
+    def __init__(self, outputs: Mapping[str, Output], settings: Settings, journal: Journal, watch: Watch) -> None:
+        self._outputs = outputs
+        self._essences = {column: repr(output.essence) for column, output in outputs.items()}
+        self._settings = settings
+        self._journal = journal
+        self._watch = watch
+        self._models: dict[str, Model] = {}
+        self._waiting: dict[str, dict[bytes, Floats]] = defaultdict(dict)
+        self._seconds = self._bytes = 0.0
+        self._batch_seconds = 2 * _MIN_BATCH_SECONDS
+
+    def add(self, sha256: str, cut: Cut, audio: Audio, columns: Collection[str]) -> dict[str, bytes]:
+        """Give each column's key in the journal. If a model refuses the clip, this raises and adds nothing."""
+        keys = {column: result_key(sha256, cut.start, cut.frames, self._essences[column]) for column in columns}
+        feeder = Feeder(audio)
+        heard = {column: self._model(column).hear(feeder) for column, key in keys.items() if key not in self._journal}
+        for column, samples in heard.items():
+            self._waiting[column][keys[column]] = samples
+        self._seconds += audio.duration
+        return keys
+
+    def advance(self, source_bytes: float) -> None:
+        """Count these bytes of the sources as done once the batch has run, and run it if it is full."""
+        self._bytes += source_bytes
+        if self._seconds >= self._batch_seconds:
+            self.finish()
+
+    def finish(self) -> None:
+        began = time.monotonic()
+        while self._waiting:
+            column, clips = self._waiting.popitem()
+            for key, result in zip(clips, self._model(column).encode_clips(list(clips.values())), strict=True):
+                self._journal[key] = result
+        speed = self._seconds / max(time.monotonic() - began, 1e-6)
+        self._batch_seconds = min(max(speed * _BATCH_WORK_SECONDS, _MIN_BATCH_SECONDS), _MAX_BATCH_SECONDS)
+        self._watch.bytes_done += self._bytes
+        self._watch.seconds_done += self._seconds
+        self._seconds = self._bytes = 0.0
+
+    def _model(self, column: str) -> Model:
+        if column not in self._models:
+            output = self._outputs[column]
+            device = "cpu" if output.precision == "int8" else self._settings.device
+            settings = replace(self._settings, precision=output.precision, device=device)
+            with _loading:
+                key = repr((output, settings))
+                _models[key] = self._models[column] = _models.get(key) or output.load(column, settings)
+        return self._models[column]

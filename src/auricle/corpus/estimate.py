@@ -1,0 +1,126 @@
+"""`--dry-run`: what a job would take, from a sample of its recordings. Nothing is written to the corpus."""
+
+import math
+import random
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from auricle.audio import Audio
+from auricle.audio.read import open_audio
+from auricle.corpus.contents import Contents, Output
+from auricle.corpus.plan import Plan
+from auricle.corpus.recording import Recording, Skip, Stamp, printable
+from auricle.corpus.summary import count, skip_lines, span
+from auricle.errors import AudioError
+from auricle.runtime.settings import Settings
+
+_PROBED = 200  # files whose headers are read
+_TRIAL_CLIP_SECONDS = 30
+_TRIAL_SECONDS = 4.0  # of work for each model, after which its trial ends
+_BYTES_PER_ROW = 200  # in the columns that every row has
+_BYTES_PER_VALUE = {"codes": 1.6, "floats": 4.1, "scores": 4.1}  # codes are dictionary-coded
+
+
+@dataclass(frozen=True)
+class Estimate:
+    recordings: int  # to encode
+    done: int  # already
+    hours: float  # of audio to encode
+    seconds: float  # of work
+    disk_bytes: float  # to be added
+    skips: tuple[Skip, ...]  # known already; a run may find more
+
+    def __str__(self) -> str:
+        disk = f"{self.disk_bytes / 1e9:,.1f} GB" if self.disk_bytes >= 1e9 else f"{self.disk_bytes / 1e6:,.1f} MB"
+        lines = [
+            f"To encode: {count(self.recordings, 'recording')}, about {span(self.hours * 3600)} of audio",
+            f"Already done: {count(self.done, 'recording')}",
+            f"Time: about {span(self.seconds)} on this machine",
+            f"Disk: about {disk}",
+        ]
+        if self.skips:
+            lines += [f"Would be skipped: at least {len(self.skips):,}", *skip_lines(self.skips)]
+        return printable("\n".join([*lines, "Nothing was written."]))
+
+
+def estimate(plan: Plan, shards: list[int], contents: Contents, settings: Settings, skips: list[Skip]) -> Estimate:
+    due: dict[str, list[Recording]] = defaultdict(list)  # by column
+    skips, pending = list(skips), {}
+    for slot, recording in plan.everything(set(shards)):
+        entry = plan.holdings.entries.get(slot)
+        held = entry.columns if entry and recording.stamp in (entry.stamp, None) and entry.covers(recording) else ()
+        missing = [column for column in contents.outputs if column not in held]
+        if recording.fault or (recording.stamp is None and not held):
+            skips.append(Skip(recording.where, *(recording.fault or ("missing", "there is no such file"))))
+        elif missing and recording.stamp:
+            pending[slot] = recording
+            for column in missing:
+                due[column].append(recording)
+    lengths = _Lengths(list(pending.values()), skips)
+    trial, decoding_cost = _trial_clips(lengths.readable)
+    hours = lengths.total(list(pending.values())) / 3600
+    seconds, disk = hours * 3600 * decoding_cost / settings.threads, len(pending) * float(_BYTES_PER_ROW)
+    for column, recordings in due.items():
+        output, audio_seconds = contents.outputs[column], lengths.total(recordings)
+        seconds += audio_seconds * _cost(column, output, trial, settings)
+        frames = audio_seconds * output.frame_rate if output.frame_rate else len(recordings)
+        disk += frames * (output.width or 1) * _BYTES_PER_VALUE[output.kind]
+    done = sum(slot not in pending and bool(entry.rows) for slot, entry in plan.holdings.entries.items())
+    return Estimate(len(pending), done, hours, seconds, disk, tuple(skips))
+
+
+class _Lengths:
+    """Seconds of audio: from the manifest, from the header, or in proportion to the size of the file."""
+
+    def __init__(self, recordings: list[Recording], skips: list[Skip]) -> None:
+        self._seconds: dict[str, float] = {}
+        self.readable = []
+        for recording in random.Random(0).sample(recordings, min(_PROBED, len(recordings))):
+            try:
+                with open_audio(recording.path) as reader:
+                    if reader.expected_frames is None:
+                        reader.skip_to(2**62)
+                    self._seconds[recording.path] = (reader.expected_frames or reader.position) / reader.rate
+                self.readable.append(recording)
+            except AudioError as error:
+                self._seconds[recording.path] = 0
+                skips.append(Skip(recording.where, error.reason, error.detail))
+        sizes = sum(stamp.size for path in self._seconds if (stamp := Stamp.of(path)))
+        self._per_byte = sum(self._seconds.values()) / max(sizes, 1)
+
+    def total(self, recordings: list[Recording]) -> float:
+        return sum(
+            each.duration or max(0, self._seconds.get(each.path, each.stamp.size * self._per_byte) - each.offset)
+            for each in recordings
+            if each.stamp
+        )
+
+
+def _trial_clips(recordings: list[Recording]) -> tuple[list[Audio], float]:
+    """The start of a few recordings, and what a second of them takes to decode."""
+    clips, began = [], time.perf_counter()
+    for recording in recordings[:16]:
+        with suppress(AudioError), open_audio(recording.path) as reader:
+            seconds = min(recording.duration or math.inf, _TRIAL_CLIP_SECONDS)
+            clips.append(Audio(reader.read(math.ceil(seconds * reader.rate)), reader.rate))
+    return clips, (time.perf_counter() - began) / (sum(clip.duration for clip in clips) or 1)
+
+
+def _cost(column: str, output: Output, clips: list[Audio], settings: Settings) -> float:
+    """Seconds of work for a second of audio, on all threads: measured on one, which is how a job runs them."""
+    model = output.load(column, replace(settings, precision=output.precision, threads=1))
+    work = audio = 0.0
+    warm = False
+    for clip in clips:
+        with suppress(AudioError):
+            if not warm:
+                model.encode(Audio(clip.samples[: 2 * clip.rate], clip.rate))
+                warm = True
+            began = time.perf_counter()
+            model.encode(clip)
+            work, audio = work + time.perf_counter() - began, audio + clip.duration
+        if work > _TRIAL_SECONDS:
+            break
+    return work / (audio or 1) / (1 if settings.on_gpu else settings.threads)

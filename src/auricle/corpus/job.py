@@ -1,0 +1,157 @@
+"""`auricle.encode`: find the recordings, plan, run the shards, and sum up."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal, overload
+
+from auricle.corpus.contents import Contents, choose_outputs
+from auricle.corpus.estimate import Estimate, estimate
+from auricle.corpus.plan import Holdings, Plan
+from auricle.corpus.pool import Pool
+from auricle.corpus.progress import OnProgress, Tally
+from auricle.corpus.shard import ShardTask
+from auricle.corpus.sources import Found, find_recordings
+from auricle.corpus.store import Store
+from auricle.corpus.summary import Summary, skip_lines, summarize, write_skips
+from auricle.errors import AuricleError, UsageError
+from auricle.files import PathLike
+from auricle.runtime.settings import Settings
+
+Sources = PathLike | Iterable[PathLike]
+
+
+class TooManySkips(AuricleError):
+    """More was skipped than `max_skipped` allows. The corpus is complete all the same."""
+
+    def __init__(self, summary: Summary, limit: int) -> None:
+        super().__init__(f"{len(summary.skips):,} skipped, and --max-skipped is {limit}: see {summary.skips_path}")
+        self.summary = summary
+
+
+@dataclass(frozen=True)
+class EncodeOptions:
+    """The command's options, under the same names. None leaves a setting as the corpus has it."""
+
+    to: str | Sequence[str] = ()
+    codebooks: int | None = None
+    audio_root: PathLike | None = None
+    speaker_from: str | None = None
+    min_seconds: float | None = None
+    max_seconds: float | None = None
+    shard: tuple[int, int] = (0, 1)  # this process's index, and how many there are
+    max_skipped: int | None = None
+    precision: str = "auto"
+    device: str = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.speaker_from not in (None, "folder", "prefix"):
+            raise UsageError(f"--speaker-from must be folder or prefix, not {self.speaker_from!r}")
+        if not (isinstance(self.shard, tuple) and len(self.shard) == 2 and 0 <= self.shard[0] < self.shard[1]):
+            raise UsageError(
+                f"--shard must be an index and a count, with the index from 0 and below the count: {self.shard}"
+            )
+        if self.min_seconds is not None and not 0 <= self.min_seconds < math.inf:
+            raise UsageError(f"--min-seconds must be 0 or more, not {self.min_seconds}")
+        if self.max_seconds is not None and not 0.1 <= self.max_seconds <= 86_400:
+            raise UsageError(f"--max-seconds must be from 0.1 to 86400, not {self.max_seconds}")
+
+    def is_mine(self, shard: int) -> bool:
+        return shard % self.shard[1] == self.shard[0]
+
+
+@overload
+def encode(sources: Sources, corpus: PathLike, *, dry_run: Literal[False] = False, **options: Any) -> Summary: ...
+@overload
+def encode(sources: Sources, corpus: PathLike, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
+def encode(
+    sources: Sources, corpus: PathLike, *, dry_run: bool = False, on_progress: OnProgress | None = None, **options: Any
+) -> Summary | Estimate:
+    """Encode recordings into a corpus, or bring one up to date. `options` are those of `EncodeOptions`."""
+    if unknown := options.keys() - EncodeOptions.__dataclass_fields__.keys():
+        raise UsageError(f"encode has no option {', '.join(sorted(unknown))}")
+    chosen = EncodeOptions(**options)
+    named = [sources] if isinstance(sources, str | os.PathLike) else sources
+    job = Job(corpus, chosen, lambda speaker_from: find_recordings(named, chosen.audio_root, speaker_from))
+    return job.estimate() if dry_run else job.run(on_progress)
+
+
+class Job:
+    """`find` gives the recordings, given the rule for speakers."""
+
+    def __init__(self, corpus: PathLike, options: EncodeOptions, find: Callable[[str | None], Found]) -> None:
+        self._began = time.monotonic()
+        self._store = Store.at(corpus)
+        self._options = options
+        self._find = find
+        self._settings = Settings.choose(options.precision, options.device, options.threads)
+
+    def estimate(self) -> Estimate:
+        found, contents = self._prepare()
+        plan = Plan.make(self._store, found.recordings)
+        shards = [number for number in plan.work(contents.outputs) if self._options.is_mine(number)]
+        return estimate(plan, shards, contents, self._settings, found.skips)
+
+    def run(self, on_progress: OnProgress | None = None) -> Summary:
+        store, options = self._store, self._options
+        with Pool(self._settings) as pool:
+            found, contents = self._prepare()
+            store.create()
+            with store.lock():
+                plan = Plan.make(store, found.recordings)
+                plan.save(store)
+            work = plan.work(contents.outputs)
+            tasks = [ShardTask(store, number, contents, work[number]) for number in work if options.is_mine(number)]
+            try:
+                _run_tasks(pool, tasks, plan, on_progress)
+            except BaseException:
+                pool.stop()
+                with suppress(OSError), store.lock():  # so that `datasets` sees the shards that are done
+                    store.update_card()
+                raise
+        if store.contents().outputs:
+            store.declare(contents)  # a setting may have changed although no shard did
+        with store.lock():
+            after = Holdings.read(store)
+            store.update_card()
+            write_skips(store, found, plan, after)
+        summary = summarize(store, found, plan, after, options.is_mine, time.monotonic() - self._began)
+        if summary.skips and not summary.usable and options.shard[1] == 1:
+            raise AuricleError("\n".join(["nothing could be read", *skip_lines(summary.skips)]))
+        if options.max_skipped is not None and len(summary.skips) > options.max_skipped:
+            raise TooManySkips(summary, options.max_skipped)
+        return summary
+
+    def _prepare(self) -> tuple[Found, Contents]:
+        """Check all that can be checked before anything is written, the quick things first."""
+        options = self._options
+        self._store.check_writable()
+        held = self._store.contents()
+        targets = [options.to] if isinstance(options.to, str) else options.to
+        if not targets and not held.outputs:
+            raise UsageError("say what to encode to, as in --to mimi. `auricle models` lists the choices.")
+        given = {name: getattr(options, name) for name in ("min_seconds", "max_seconds", "speaker_from")}
+        wanted = replace(held, **{name: value for name, value in given.items() if value is not None})
+        if wanted.min_seconds > wanted.max_seconds:
+            raise UsageError(f"--min-seconds {wanted.min_seconds:g} is over --max-seconds {wanted.max_seconds:g}")
+        found = self._find(wanted.speaker_from)
+        outputs = choose_outputs(targets, self._settings, codebooks=options.codebooks)
+        if not found.recordings:
+            others = ", ".join(f"{number:,} {kind}" for kind, number in found.ignored.most_common(8))
+            message = f"found no recordings in {', '.join(found.sources)}" + (f" (only {others})" if others else "")
+            raise AuricleError("\n".join([message, *skip_lines(found.skips)]))
+        return found, held.extended(replace(wanted, outputs=outputs))
+
+
+def _run_tasks(pool: Pool, tasks: list[ShardTask], plan: Plan, on_progress: OnProgress | None) -> None:
+    """The largest shards go first, so that none is left running alone. Those that another run holds go last."""
+    sizes = plan.source_bytes({task.number for task in tasks})
+    tasks = sorted(tasks, key=lambda task: -sizes[task.number])
+    tally = Tally(sum(sizes.values()), on_progress)
+    while tasks:
+        done = pool.run(tasks, tally.start_round())
+        tasks = [replace(task, wait=True) for task, finished in zip(tasks, done, strict=True) if not finished]

@@ -1,0 +1,130 @@
+"""Read JSONL manifests: NeMo's, MOSS's or SpeechLLM's rows."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from auricle.corpus.recording import Skip
+
+MAX_LINE = 16 << 20  # characters
+_PATH_KEYS = ("audio_filepath", "audio")
+
+
+@dataclass(frozen=True)
+class Mention:
+    """One piece of audio that a row names."""
+
+    line: int
+    path: str  # absolute
+    id: str | None
+    offset: float
+    duration: float | None
+    text: str | None
+    speaker: str | None
+    extra: str | None
+
+
+def read_manifest(manifest: str, root: str) -> Iterator[Mention | Skip]:
+    """Relative paths start at `root`. A line that cannot be used is a skip, and costs no other line."""
+    with open(manifest, encoding="utf-8", errors="surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
+            where = f"{manifest}:{number}"
+            if len(line) == MAX_LINE:
+                yield Skip(where, "bad manifest line", f"it is over {MAX_LINE:,} characters; the rest was not read")
+                return
+            line = line.lstrip("\ufeff").strip()  # joined files have a byte-order mark in the middle
+            try:
+                yield from _mentions(_parse(line), number, root) if line else ()
+            except ValueError as error:
+                yield Skip(where, "bad manifest line", str(error))
+
+
+def _parse(line: str) -> dict[str, Any]:
+    try:
+        line.replace("\0", "\ud800").encode()  # UTF-16 is full of zero bytes
+        row = json.loads(line)
+        if "\\ud" in line or "\\uD" in line:
+            json.dumps(
+                {**row, "audio_filepath": "", "audio": ""} if isinstance(row, dict) else "", ensure_ascii=False
+            ).encode()
+    except UnicodeError:
+        raise ValueError("it is not valid UTF-8: save the manifest in that encoding") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not one JSON object ({error.msg}, column {error.colno})") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(row, dict):
+        raise ValueError("it is not one JSON object: a manifest has one on each line, with no list around them")
+    return row
+
+
+def _mentions(row: dict[str, Any], line: int, root: str) -> list[Mention]:
+    name, speaker, text = _name(row, "id"), _name(row, "speaker"), row.pop("text", None)
+    if not isinstance(text, str | None):
+        raise ValueError(f'"text" must be a string, not {_brief(text)}')
+    items = [row] if any(key in row for key in _PATH_KEYS) or "audios" not in row else row.pop("audios")
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError('"audios" must be a list of objects, each with an "audio_filepath"')
+    spans = [(_path(item, root), _seconds(item, "offset") or 0.0, _seconds(item, "duration")) for item in items]
+    if any(duration == 0 for _, _, duration in spans):
+        raise ValueError('"duration" is 0: leave it out to take the file to its end')
+    if reference := row.get("ref_audio"):  # so that an export can find it from anywhere
+        row["ref_audio"] = (
+            [_rooted(each, root) for each in reference] if isinstance(reference, list) else _rooted(reference, root)
+        )
+    extra = json.dumps(row, ensure_ascii=False) if row else None
+    return [
+        Mention(
+            line, path, f"{name}#{index}" if name and len(spans) > 1 else name, offset, duration, text, speaker, extra
+        )
+        for index, (path, offset, duration) in enumerate(spans)
+    ]
+
+
+def _path(item: dict[str, Any], root: str) -> str:
+    key = next((key for key in _PATH_KEYS if key in item), None)
+    if key is None:
+        raise ValueError(f'it has no "audio_filepath", "audio" or "audios" (its keys are {_brief(list(item))})')
+    path = item.pop(key)
+    if not isinstance(path, str) or not path or "\0" in path:
+        raise ValueError(f'"{key}" must be a path, not {_brief(path)}')
+    os.fsencode(path)  # raises a ValueError for a name that no file can have
+    return _rooted(path, root)
+
+
+def _rooted(path: Any, root: str) -> Any:
+    if not isinstance(path, str):
+        return path
+    joined = os.path.join(root, os.path.expanduser(path))
+    if ".." in joined.split(os.sep):  # after a link, ".." is not the folder that its spelling suggests
+        folder, name = os.path.split(joined)
+        return os.path.join(os.path.realpath(folder), name)
+    return os.path.normpath(joined)
+
+
+def _name(row: dict[str, Any], key: str) -> str | None:
+    value = row.pop(key, None)
+    if isinstance(value, bool) or not isinstance(value, str | int | None):
+        raise ValueError(f'"{key}" must be a string or a whole number, not {_brief(value)}')
+    return None if value in (None, "") else str(value)
+
+
+def _seconds(item: dict[str, Any], key: str) -> float | None:
+    value = item.pop(key, None)
+    if value in (None, ""):
+        return None
+    try:
+        seconds = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        seconds = math.nan
+    if not 0 <= seconds < 1e9:
+        raise ValueError(f'"{key}" must be a number of seconds, such as 1.5, not {_brief(value)}')
+    return seconds
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 80 else text[:77] + "..."

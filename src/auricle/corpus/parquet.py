@@ -1,0 +1,176 @@
+"""One shard's Parquet file: rows as dicts with NumPy arrays, and in its footer the entry of each recording."""
+
+import base64
+import json
+import threading
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from auricle.audio.arrays import Array
+from auricle.corpus.contents import CLIP_COLUMNS
+from auricle.corpus.recording import Entry, Skip, Stamp
+from auricle.errors import AuricleError
+from auricle.models.base import Layout
+from auricle.models.windows import batches
+
+Row = dict[str, Any]
+
+_ROW_GROUP_BYTES = 1 << 20  # as returned: a random read decodes one whole group
+_FOOTER_KEY = b"auricle.recordings"
+_CLIP_TYPES = {
+    "start": pa.float64(),
+    "duration": pa.float64(),
+    "whole": pa.bool_(),
+    "sample_rate": pa.int32(),
+    "channels": pa.int32(),
+}
+
+
+class DamagedShard(AuricleError):
+    pass
+
+
+def schema(layouts: Mapping[str, Layout]) -> pa.Schema:
+    clip = [(name, _CLIP_TYPES.get(name, pa.string())) for name in CLIP_COLUMNS]
+    return pa.schema(clip + [(column, _arrow_type(layout)) for column, layout in layouts.items()])
+
+
+def _arrow_type(layout: Layout) -> pa.DataType:
+    if layout.kind == "scores":
+        return pa.struct([(name, pa.float32()) for name in layout.fields])
+    item = pa.int16() if layout.kind == "codes" else pa.float32()
+    if layout.frame_rate and layout.width:
+        item = pa.list_(pa.field("element", item, nullable=False), layout.width)
+    return pa.list_(pa.field("element", item, nullable=False))
+
+
+def write_shard(path: Path, layouts: Mapping[str, Layout], rows: Iterable[Row], entries: Mapping[int, Entry]) -> None:
+    """With no rows the file has no row group, which is the only empty shard that `datasets` accepts."""
+    fields = schema(layouts)
+    listed = [column for column, layout in layouts.items() if layout.kind != "scores"]
+
+    def size(row: Row) -> int:
+        arrays = sum(row[c].size * (8 if layouts[c].kind == "codes" else 4) for c in listed if row[c] is not None)
+        return arrays + sum(len(value) for value in row.values() if isinstance(value, str))
+
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(
+            file,
+            fields,
+            compression=dict.fromkeys(CLIP_COLUMNS, "snappy"),
+            use_dictionary=[leaf for c, layout in layouts.items() if layout.kind == "codes" for leaf in _leaves(c)],
+            write_statistics=["duration"],
+            write_page_checksum=True,
+            write_batch_size=1 << 15,
+        ) as writer,
+    ):
+        for group in batches(rows, size, _ROW_GROUP_BYTES):
+            columns = [
+                (_to_arrow if field.name in listed else pa.array)([row[field.name] for row in group], field.type)
+                for field in fields
+            ]
+            writer.write_batch(pa.record_batch(columns, schema=fields))
+        packed = zlib.compress(json.dumps(list(entries.items()), separators=(",", ":")).encode(), 3)
+        writer.add_key_value_metadata({_FOOTER_KEY: base64.b64encode(packed)})
+
+
+def _leaves(column: str) -> list[str]:
+    return [f"{column}.list.element", f"{column}.list.element.list.element"]
+
+
+def _to_arrow(arrays: Sequence[Array | None], kind: pa.DataType) -> pa.Array:
+    framed = pa.types.is_fixed_size_list(kind.value_type)
+    dtype = np.int16 if (kind.value_type.value_type if framed else kind.value_type) == pa.int16() else np.float32
+    present = [array.reshape(-1) for array in arrays if array is not None]
+    values = pa.array(np.concatenate(present or [np.empty(0, dtype)], dtype=dtype, casting="same_kind"))
+    if framed:
+        values = pa.FixedSizeListArray.from_arrays(values, type=kind.value_type)
+    offsets = pa.array([0, *accumulate(0 if array is None else len(array) for array in arrays)], pa.int32())
+    return pa.ListArray.from_arrays(offsets, values, type=kind, mask=pa.array([array is None for array in arrays]))
+
+
+def _from_arrow(value: pa.Scalar) -> Any:
+    if not isinstance(value, pa.ListScalar) or not value.is_valid:
+        return value.as_py()
+    items = value.values
+    framed = isinstance(items, pa.FixedSizeListArray)
+    array = items.flatten().to_numpy().reshape(-1, items.type.list_size) if framed else items.to_numpy()
+    return array.astype(np.int64 if array.dtype.kind == "i" else np.float32)  # a copy, which may be written to
+
+
+class ShardFile:
+    """An open shard. It goes on giving the same rows even if a job replaces the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._last_group: tuple[object, pa.Table] = (None, None)
+        with self._reading():
+            self._file = pq.ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True, pre_buffer=False)
+            self.columns: list[str] = self._file.schema_arrow.names
+
+    def __len__(self) -> int:
+        return self._file.metadata.num_rows
+
+    def entries(self) -> dict[int, Entry]:
+        """By each recording's place in the shard, which is also the order of the rows."""
+        footer = (self._file.metadata.metadata or {}).get(_FOOTER_KEY)
+        if footer is None:
+            raise AuricleError(f"{self.path} was not written by auricle: move it out of the corpus")
+        with self._reading():
+            stored = json.loads(zlib.decompress(base64.b64decode(footer)))
+            return {slot: entry_from_json(values) for slot, values in stored}
+
+    def table(self, columns: Sequence[str]) -> pa.Table:
+        """Those of `columns` that this shard has."""
+        with self._lock, self._reading():
+            return self._file.read([column for column in columns if column in self.columns], use_threads=False)
+
+    def row(self, index: int, columns: Sequence[str]) -> Row:
+        """A column that this shard does not have yet is None."""
+        group = bisect_right(self._group_starts, index) - 1
+        with self._lock, self._reading():
+            if self._last_group[0] != (group, columns):
+                held = [column for column in columns if column in self.columns]
+                self._last_group = (group, columns), self._file.read_row_group(group, held, use_threads=False)
+            table = self._last_group[1]
+        index -= self._group_starts[group]
+        values = zip(table.column_names, table.columns, strict=True)
+        return dict.fromkeys(columns) | {name: _from_arrow(column[index]) for name, column in values}
+
+    def release(self) -> None:
+        """Forget the row group that was read last."""
+        with self._lock:
+            self._last_group = (None, None)
+
+    @cached_property
+    def _group_starts(self) -> list[int]:
+        metadata = self._file.metadata
+        return [0, *accumulate(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, zlib.error) as error:
+            if getattr(error, "errno", None):  # the disk's fault, not the file's
+                raise
+            cause = str(error).partition("\n")[0]
+            raise DamagedShard(f"{self.path} is damaged ({cause}). Remove it, and encode its sources again.") from None
+
+
+def entry_from_json(values: list[Any]) -> Entry:
+    entry = Entry(*values)
+    stamp, skip = entry.stamp and Stamp(*entry.stamp), entry.skip and Skip(*entry.skip)
+    return entry._replace(stamp=stamp, skip=skip, columns=tuple(entry.columns))

@@ -1,0 +1,121 @@
+"""`auricle.Corpus`: a corpus's rows, by index."""
+
+import operator
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from auricle.corpus.contents import CLIP_COLUMNS
+from auricle.corpus.parquet import Row, ShardFile, schema
+from auricle.corpus.recording import Stamp
+from auricle.corpus.store import Store
+from auricle.errors import AuricleError, UsageError
+from auricle.files import PathLike
+from auricle.models.base import Model
+from auricle.runtime.settings import Settings
+
+_OPEN_SHARDS = 128  # well under the usual limit on open files
+
+
+class Corpus:
+    """Each row is a dict, with a NumPy array for each output. Threads and DataLoader workers may share one.
+
+    `columns` names those to read, and reading fewer is faster.
+    """
+
+    def __init__(self, path: PathLike, columns: Sequence[str] | None = None) -> None:
+        self._store = Store.at(path)
+        self.path = self._store.root
+        self.outputs = self._store.contents().outputs
+        if not self.outputs:
+            why = "no shard is finished yet" if self._store.private.exists() else "it has no auricle.json"
+            raise UsageError(f"{os.fspath(path)} is not a corpus: {why}")
+        self.columns = self._checked([*CLIP_COLUMNS, *self.outputs] if columns is None else columns)
+        self._shards = [
+            (path, Stamp.of(str(path))) for path in map(self._store.shard_path, self._store.shard_numbers())
+        ]
+        self._opener: tuple[int, Callable[[int], ShardFile]] | None = None
+        self._last: ShardFile | None = None
+        self._starts = [0, *accumulate(len(self._shard(index)) for index in range(len(self._shards)))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Row:
+        return self.row(index, self.columns)
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.rows(self.columns)
+
+    def __repr__(self) -> str:
+        return f"Corpus({str(self.path)!r}: {len(self):,} rows, with {', '.join(self.outputs)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_opener": None, "_last": None}
+
+    def row(self, index: int, columns: Sequence[str]) -> Row:
+        """One row, with only these columns."""
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no row {index} among {len(self)}")
+        index %= len(self)
+        number = bisect_right(self._starts, index) - 1
+        shard = self._shard(number)
+        if self._last is not None and self._last is not shard:
+            self._last.release()
+        self._last = shard
+        return shard.row(index - self._starts[number], self._checked(columns))
+
+    def rows(self, columns: Sequence[str]) -> Iterator[Row]:
+        """Every row, in order, with only these columns."""
+        return (self.row(index, columns) for index in range(len(self)))
+
+    def table(self, columns: Sequence[str]) -> pa.Table:
+        """These columns of all rows, in memory at once. That suits all but the large outputs."""
+        fields = schema({column: output.layout for column, output in self.outputs.items()})
+        wanted = pa.schema([fields.field(column) for column in self._checked(columns)])
+        tables = [self._shard(number).table(wanted.names) for number in range(len(self._shards))]
+        return pa.concat_tables([wanted.empty_table(), *tables], promote_options="default").select(wanted.names)
+
+    def load(
+        self,
+        column: str,
+        checkpoint: PathLike | None = None,
+        *,
+        precision: str = "auto",
+        device: str = "auto",
+        threads: int | None = None,
+    ) -> Model:
+        """The model that made `column`, checked to have the same weights. `checkpoint` is for weights that moved."""
+        if column not in self.outputs:
+            raise UsageError(f"the corpus has no output {column!r}, only {', '.join(self.outputs)}")
+        source = None if checkpoint is None else os.fspath(checkpoint)
+        return self.outputs[column].load(column, Settings.choose(precision, device, threads), source)
+
+    def _checked(self, columns: Sequence[str]) -> tuple[str, ...]:
+        columns = (columns,) if isinstance(columns, str) else tuple(columns)
+        for column in columns:
+            if column not in self.outputs and column not in CLIP_COLUMNS:
+                raise UsageError(
+                    f"the corpus has no column {column!r}, only {', '.join([*CLIP_COLUMNS, *self.outputs])}"
+                )
+        return columns
+
+    def _shard(self, number: int) -> ShardFile:
+        if self._opener is None or self._opener[0] != os.getpid():  # a forked child must not inherit a held lock
+            self._last, self._opener = None, (os.getpid(), lru_cache(_OPEN_SHARDS)(partial(_open, self._shards)))
+        return self._opener[1](number)
+
+
+def _open(shards: list[tuple[Path, Stamp | None]], number: int) -> ShardFile:
+    path, stamp = shards[number]
+    shard = ShardFile(path)
+    if Stamp.of(str(path)) != stamp:
+        raise AuricleError(f"{path} has been rewritten since the corpus was opened: open it again")
+    return shard

@@ -1,0 +1,119 @@
+"""What a job is given (`Recording`), and what it remembers of each one (`Entry`)."""
+
+import os
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+DURATION_SLACK = 0.1  # seconds by which a manifest's rounded or estimated duration may miss the file's end
+
+Place = tuple[str, float, float | None]  # real path, offset, duration
+
+
+class Skip(NamedTuple):
+    where: str  # a file, or a manifest and line
+    reason: str  # one of a few, to count by
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.reason}: {self.detail}"
+
+
+class Stamp(NamedTuple):
+    size: int
+    mtime_ns: int
+
+    @classmethod
+    def of(cls, path: str) -> "Stamp | None":
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return None
+        return cls(status.st_size, status.st_mtime_ns)
+
+
+@dataclass(slots=True)
+class Recording:
+    """A file, or the span of one that a manifest row names."""
+
+    id: str  # without the "@START_SAMPLE" of a part
+    path: str  # absolute
+    real_path: str  # with links followed
+    stamp: Stamp | None  # None if the file is not there
+    source: str  # the SOURCE that named it
+    own_id: bool = False  # the manifest gave the id
+    offset: float = 0.0  # seconds
+    duration: float | None = None
+    text: str | None = None
+    speaker: str | None = None
+    extra: str | None = None  # JSON
+    line: int | None = None  # in the manifest
+    fault: tuple[str, str] | None = None  # a reason and detail for skipping it, known before it is opened
+
+    @property
+    def place(self) -> Place:
+        return self.real_path, self.offset, self.duration
+
+    @property
+    def labels(self) -> int:
+        """A checksum of all that can be changed in a row without encoding it again."""
+        data = ascii((self.id, self.path, self.text, self.speaker, self.extra)).encode()
+        return zlib.crc32(data) << 32 | zlib.adler32(data)
+
+    @property
+    def where(self) -> str:
+        return f"{self.path} ({self.source}:{self.line})" if self.line else self.path
+
+
+class Entry(NamedTuple):
+    """How a recording ended: as rows, as a skip, or as both if only a part failed. It is stored with the rows."""
+
+    id: str
+    path: str
+    real_path: str
+    source: str  # the first SOURCE that named it
+    own_id: bool
+    offset: float
+    duration: float | None
+    stamp: Stamp | None = None
+    sha256: str = ""
+    labels: int = 0
+    rows: int = 0
+    seconds: float = 0.0  # in its rows
+    file_seconds: float | None = None  # the file's length, if the span turned out to be all of it
+    columns: tuple[str, ...] = ()  # the outputs that all its rows have
+    skip: Skip | None = None
+    settled: bool = False  # False if another attempt could give more
+
+    @classmethod
+    def planned(cls, recording: Recording) -> "Entry":
+        r = recording
+        return cls(r.id, r.path, r.real_path, r.source, r.own_id, r.offset, r.duration)
+
+    @property
+    def place(self) -> Place:
+        return self.real_path, self.offset, self.duration
+
+    def covers(self, recording: Recording) -> bool:
+        """Whether `recording` names the same span, perhaps by another spelling of "all of the file"."""
+        if (self.offset, self.duration) == (recording.offset, recording.duration):
+            return True
+        return self.file_seconds is not None and not recording.offset and is_all(recording.duration, self.file_seconds)
+
+    def has(self, columns: Collection[str]) -> bool:
+        return all(column in self.columns for column in columns)
+
+    def is_current(self, recording: Recording) -> bool:
+        """Whether the rows need nothing that `recording` could give, new columns aside."""
+        untouched = recording.stamp in (self.stamp, None) and not recording.fault
+        return self.settled and untouched and self.labels == recording.labels and self.covers(recording)
+
+
+def is_all(duration: float | None, file_seconds: float) -> bool:
+    return duration is None or abs(duration - file_seconds) <= DURATION_SLACK
+
+
+def printable(name: str) -> str:
+    """`name`, with any bytes that are not UTF-8 spelled out, as Parquet and terminals need."""
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")

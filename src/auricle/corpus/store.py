@@ -1,0 +1,86 @@
+"""A corpus folder: where each thing lies in it, and the locks that let many processes share it."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from auricle.corpus.card import card
+from auricle.corpus.contents import Contents
+from auricle.errors import UsageError
+from auricle.files import PathLike, check_vacant, write_text
+from auricle.runtime.digest import text_digest
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @classmethod
+    def at(cls, path: PathLike) -> "Store":
+        return cls(Path(os.path.abspath(os.path.expanduser(path))))
+
+    @property
+    def private(self) -> Path:
+        """The plan, locks and unfinished work. A finished corpus is whole without it."""
+        return self.root / ".auricle"
+
+    @property
+    def skips_path(self) -> Path:
+        return self.root / "skipped.jsonl"
+
+    def shard_path(self, number: int) -> Path:
+        return self.root / "data" / f"{number:05d}.parquet"
+
+    def shard_numbers(self) -> list[int]:
+        names = os.listdir(self.root / "data") if (self.root / "data").is_dir() else []
+        return sorted(int(found[1]) for name in names if (found := re.fullmatch(r"(\d{5,})\.parquet", name)))
+
+    def contents(self) -> Contents:
+        """With no outputs, until the first shard is committed."""
+        path = self.root / "auricle.json"
+        return Contents.from_json(path.read_bytes(), path) if path.is_file() else Contents()
+
+    def check_writable(self) -> None:
+        check_vacant(self.root, marks=(self.private.name, "auricle.json"), kind="a corpus")
+        if self.shard_numbers() and not self.contents().outputs:
+            raise UsageError(f"{self.root} has shards but no auricle.json: restore that file from a copy")
+
+    def create(self) -> None:
+        (self.private / "locks").mkdir(parents=True, exist_ok=True)  # first, as it marks the folder as a corpus
+        (self.root / "data").mkdir(exist_ok=True)
+
+    def lock(self, shard: int | None = None) -> BaseFileLock:
+        """One shard's lock, or else the lock on all but the shards. A shard's is always taken first."""
+        return FileLock(self.private / "locks" / ("corpus" if shard is None else f"{shard:05d}"))
+
+    def declare(self, wanted: Contents) -> None:
+        """Record columns and settings, just before a shard that has them is committed.
+
+        So a run that fails earlier leaves nothing that the next would be held to.
+        """
+        with self.lock():
+            held = self.contents()
+            if (contents := held.extended(wanted)) != held:
+                self.write("auricle.json", contents.to_json())
+                self.update_card()
+
+    def update_card(self) -> None:
+        """Call with the corpus's lock held."""
+        if (contents := self.contents()).outputs:
+            statuses = {number: self.shard_path(number).stat() for number in self.shard_numbers()}
+            digest = text_digest([(number, each.st_size, each.st_mtime_ns) for number, each in statuses.items()])
+            self.write("README.md", card(contents, digest[:16], self.read("README.md")))
+
+    def read(self, name: str) -> str | None:
+        with suppress(FileNotFoundError):
+            return (self.root / name).read_bytes().decode(errors="surrogateescape")
+        return None
+
+    def write(self, name: str, text: str) -> None:
+        """Call with the corpus's lock held. A file that is already right is not touched."""
+        if self.read(name) != text:
+            write_text(self.root / name, text, scratch=self.private)

@@ -1,0 +1,88 @@
+"""`auricle models check`: each precision's error and speed, on this machine and these weights."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from auricle.audio import Audio
+from auricle.audio.arrays import Array
+from auricle.audio.feed import Feeder
+from auricle.audio.read import open_audio
+from auricle.files import PathLike
+from auricle.models import create
+from auricle.runtime.choices import PRECISIONS
+from auricle.runtime.settings import Settings
+
+_SECONDS = 30  # of a recording
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    speed: float | None  # in multiples of real time; None if it cannot run here
+    verdict: str
+
+
+def check_model(
+    name: str, checkpoint: PathLike | None, recording: PathLike | None, precision: str, device: str, threads: int | None
+) -> Iterator[Trial]:
+    settings = Settings.choose(precision, device, threads)
+    audio = _voice_like() if recording is None else _start_of(recording)
+
+    def run(settings: Settings) -> tuple[Array, float]:
+        model = create(name, checkpoint, settings)
+        clips = [model.hear(Feeder(audio))]
+        model.encode_clips(clips)  # compiles
+        began = time.perf_counter()
+        return model.encode_clips([model.hear(Feeder(audio))])[0], audio.duration / (time.perf_counter() - began)
+
+    truth, speed = run(replace(settings, precision="f32", device="cpu", eager=True))
+    if create(name, checkpoint, settings).weights is None:
+        yield Trial("f32", speed, "it has no network, so every precision is this one")
+        return
+    yield Trial("torch f32", speed, "")
+    for each in PRECISIONS[1:] if precision == "auto" else [precision]:
+        if obstacle := _obstacle(each, settings):
+            yield Trial(each, None, obstacle)
+        else:
+            result, speed = run(replace(settings, precision=each))
+            yield Trial(each, speed, _compare(result, truth))
+
+
+def _obstacle(precision: str, settings: Settings) -> str | None:
+    from auricle.runtime.toolkit import has_bf16
+
+    if settings.on_gpu:
+        return "runs on the CPU only" if precision == "int8" else None
+    return "this CPU has no bf16 instructions" if precision == "bf16" and not has_bf16() else None
+
+
+def _compare(result: Array, truth: Array) -> str:
+    if truth.dtype.kind == "i":
+        return f"{np.mean(result == truth):.2%} of codes equal"
+    error = result.astype(np.float64) - truth
+    if not error.any():
+        return "equal"
+    snr = 10 * np.log10(np.sum(np.square(truth, dtype=np.float64)) / np.sum(error**2))
+    return f"{snr:.0f} dB SNR, largest error {np.abs(error).max():.1e}"
+
+
+def _start_of(recording: PathLike) -> Audio:
+    with open_audio(recording) as reader:
+        return Audio(reader.read(_SECONDS * reader.rate), reader.rate)
+
+
+def _voice_like(seconds: int = 8, rate: int = 24_000) -> Audio:
+    """A gliding buzz with two moving formants, in syllables, over a little noise."""
+    t = np.arange(seconds * rate) / rate
+    pitch = 140 + 40 * np.sin(2 * np.pi * 0.7 * t)
+    phase = 2 * np.pi * np.cumsum(pitch) / rate
+    formants = 550 + 250 * np.sin(2 * np.pi * 1.9 * t), 1600 + 600 * np.sin(2 * np.pi * 1.3 * t)
+    voice = sum(
+        np.sin(k * phase) / (1 + ((k * pitch - formant) / 120) ** 2) for k in range(1, 40) for formant in formants
+    )
+    syllables = np.sin(2 * np.pi * 2 * t) ** 2
+    samples = 0.1 * voice * syllables + 0.003 * np.random.default_rng(0).standard_normal(len(t))
+    return Audio(samples.astype(np.float32), rate)
