@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from auricle.audio import Audio as Audio
-    from auricle.corpus.exporters.base import export as export
+    from auricle.corpus.export import export as export
     from auricle.corpus.job import encode as encode
     from auricle.corpus.reader import Corpus as Corpus
     from auricle.errors import AudioError as AudioError
@@ -24,8 +24,9 @@ _HOMES = {
     "Corpus": "auricle.corpus.reader",
     "TTS": "auricle.speech.tts",
     "Voice": "auricle.speech.voice",
+    "clean": "auricle.models.cleaner",
     "encode": "auricle.corpus.job",
-    "export": "auricle.corpus.exporters.base",
+    "export": "auricle.corpus.export",
     "load": "auricle.models",
 }
 __all__ = list(_HOMES)

@@ -1,5 +1,6 @@
 """Where auricle keeps its own files, and the one way in which it writes any file."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -55,6 +56,11 @@ def check_vacant(folder: Path, marks: tuple[str, ...], kind: str) -> None:
 def write_text(target: Path, text: str, *, scratch: Path | None = None) -> None:
     with replacing(target, scratch=scratch) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
+
+
+def sha256_of(path: PathLike) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _sync(path: Path, mode: int) -> None:

@@ -2,7 +2,7 @@ from typing import Any, cast
 
 import click
 
-from auricle.cli.options import moved_checkpoint_option, runtime_options
+from auricle.cli.options import moved_checkpoint_option, runtime_options, where_option
 from auricle.cli.progress import showing_progress
 
 
@@ -12,9 +12,12 @@ from auricle.cli.progress import showing_progress
 @click.option("--from", "column", metavar="COLUMN", help="Needed only if several columns can be decoded.")
 @click.option("--format", "extension", type=click.Choice(["wav", "flac", "mp3", "ogg"]), default="wav")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N rows.")
+@where_option
 @moved_checkpoint_option
 @runtime_options
-def command(path: str, out: str, column: str | None, extension: str, limit: int | None, **loading: Any) -> None:
+def command(
+    path: str, out: str, where: str | None, column: str | None, extension: str, limit: int | None, **loading: Any
+) -> None:
     """Hear what a corpus's codes or latents hold.
 
     \b
@@ -26,7 +29,7 @@ def command(path: str, out: str, column: str | None, extension: str, limit: int 
     from auricle.corpus.reader import Corpus
     from auricle.models.base import Codec
 
-    corpus = Corpus(path)
+    corpus = Corpus(path, where=where)
     column = decodable_column(corpus, column)
     codec = cast(Codec, corpus.load(column, **loading))
     with showing_progress("Decoding") as show:

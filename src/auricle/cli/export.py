@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from auricle.cli.options import moved_checkpoint_option, runtime_options
+from auricle.cli.options import moved_checkpoint_option, runtime_options, where_option
 from auricle.corpus.exporters import FORMATS
 
 
@@ -18,6 +18,14 @@ from auricle.corpus.exporters import FORMATS
 @click.option("--sample-size", type=click.IntRange(min=1), metavar="N", help="stable-audio: the trainer's sample size.")
 @click.option("--pad", is_flag=True, help="stable-audio: pad short clips to the sample size.")
 @click.option("--half", is_flag=True, help="stable-audio: store float16.")
+@click.option("--prompt", metavar="TEXT", help="speechllm: the user's turn, with <|AUDIO|> where the clip goes.")
+@click.option(
+    "--validation",
+    type=float,
+    metavar="SHARE",
+    help="Write this share of the speakers (or recordings) apart, to NAME.validation beside OUT.",
+)
+@where_option
 @moved_checkpoint_option
 @runtime_options
 def command(corpus: str, out: str, **options: Any) -> None:
@@ -27,7 +35,8 @@ def command(corpus: str, out: str, **options: Any) -> None:
     Examples:
       auricle export corpus/ -o train.jsonl --format moss --ref-from-speaker
       auricle export corpus/ -o latents/ --format stable-audio
+      auricle export corpus/ -o train.json --format nemo --where "duration < 20" --validation 0.05
     """
-    from auricle.corpus.exporters.base import export
+    from auricle.corpus.export import export
 
     click.echo(export(corpus, out, **options))

@@ -24,6 +24,9 @@ threads_option = click.option(
 )
 
 
+where_option = click.option(
+    "--where", metavar="CONDITION", help='Only the rows that meet it, in SQL: "dnsmos.overall >= 3 and duration < 20".'
+)
 moved_checkpoint_option = click.option(
     "--checkpoint", metavar="CHECKPOINT", help="Where the column's weights are, if not where they were."
 )

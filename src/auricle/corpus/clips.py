@@ -1,6 +1,5 @@
 """Cut one file's spans into clips while it is read, front to back and only once."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from auricle.audio.read import Reader, open_audio
 from auricle.corpus.recording import DURATION_SLACK, Recording, Stamp
 from auricle.corpus.watch import Watch
 from auricle.errors import AudioError
+from auricle.files import sha256_of
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Cut:
     frames: int
     rate: int
     channels: int
-    whole: bool  # all of its recording
-    all_of_file: bool
+    whole: bool = False  # all of its recording
+    all_of_file: bool = False  # the last clip of a recording that is the entire file
 
 
 class SourceFile(ExitStack):
@@ -44,8 +44,7 @@ class SourceFile(ExitStack):
     def sha256(self) -> str:
         self._open()  # which refuses what is not audio, or not a file
         try:
-            with open(self.path, "rb", buffering=0) as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return sha256_of(self.path)
         except OSError as error:
             raise AudioError("unreadable", error.strerror or str(error)) from None
 

@@ -81,10 +81,10 @@ class Output:
             for key in keys
         ]
         if differences:
-            raise UsageError(
-                f"the column {column} was made with {'; '.join(differences)}. "
-                f"Use the same settings, or another column: --to NEW_NAME:{other.model}"
-            )
+            cleaning = column == "--clean"
+            made = "this corpus was cleaned" if cleaning else f"the column {column} was made"
+            instead = "write a new corpus" if cleaning else f"add another column, as in --to NEW_NAME:{other.model}"
+            raise UsageError(f"{made} with {'; '.join(differences)}. Use the same settings, or {instead}.")
 
     def load(self, column: str, settings: Settings, checkpoint: str | None = None) -> Model:
         """The model that made this column. `checkpoint` says where its weights are now, if they have moved."""
@@ -99,6 +99,8 @@ class Contents:
     min_seconds: float = 0.0
     max_seconds: float = DEFAULT_MAX_SECONDS
     speaker_from: str | None = None
+    segment: bool = False  # cut at pauses
+    cleaner: Output | None = None  # what every clip passes before any output hears it
 
     def extended(self, wanted: "Contents") -> "Contents":
         """These contents with `wanted`'s columns added. Refuses what would make old and new rows differ."""
@@ -107,6 +109,12 @@ class Contents:
         for column in self.outputs.keys() & wanted.outputs.keys():
             self.outputs[column].check_same(wanted.outputs[column], column)
         _check_distinct(self.outputs | wanted.outputs)
+        if wanted.segment != self.segment:
+            raise UsageError(f"this corpus was cut {'with' if self.segment else 'without'} --segment: write a new one")
+        if self.cleaner and wanted.cleaner:
+            self.cleaner.check_same(wanted.cleaner, "--clean")
+        elif self.cleaner or wanted.cleaner:
+            raise UsageError(f"this corpus was made {'with' if self.cleaner else 'without'} --clean: write a new one")
         if wanted.max_seconds != self.max_seconds:
             raise UsageError(
                 f"this corpus was cut with --max-seconds {self.max_seconds:g}, not {wanted.max_seconds:g}. "
@@ -129,7 +137,8 @@ class Contents:
             if (version := stored.pop("format")) > FORMAT:
                 raise AuricleError(f"{where} is format {version}, and this auricle reads {FORMAT}: upgrade auricle")
             outputs = {column: Output(**output) for column, output in stored.pop("outputs").items()}
-            return cls(outputs, **stored)
+            cleaner = stored.pop("cleaner")
+            return cls(outputs, cleaner=cleaner and Output(**cleaner), **stored)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise AuricleError(f"{where} is damaged ({error}): restore it from a copy") from None
 

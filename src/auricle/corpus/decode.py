@@ -10,7 +10,7 @@ from auricle.audio.write import write_audio
 from auricle.corpus.destination import Stems, claim_folder
 from auricle.corpus.parquet import Row
 from auricle.corpus.progress import OnProgress, Progress
-from auricle.corpus.reader import Corpus
+from auricle.corpus.reader import Corpus, check_has_rows
 from auricle.corpus.summary import count, span
 from auricle.errors import UsageError
 from auricle.files import PathLike
@@ -51,6 +51,7 @@ def decode(
     on_progress: OnProgress | None = None,
 ) -> Decoded:
     """Write a file for each row, named after its id and as long as its clip was."""
+    check_has_rows(corpus)
     folder, stems = claim_folder(out, f"audio decoded from {column}"), Stems()
     total = len(corpus) if limit is None else min(limit, len(corpus))
 

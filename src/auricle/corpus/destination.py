@@ -1,12 +1,15 @@
-"""A folder that is filled with one file, or a few, for each row."""
+"""Where results are written: never over a file of the user's, and never outside the folder that was named."""
 
+import os
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from auricle.corpus.sources import AUDIO_EXTENSIONS, OUTPUT_MARK
 from auricle.errors import UsageError
-from auricle.files import PathLike, check_vacant, write_text
+from auricle.files import PathLike, check_vacant, replacing, sha256_of, write_text
 from auricle.runtime.digest import text_digest
 
 _MAX_NAME_BYTES = 200  # of the 255 that file systems allow
@@ -27,6 +30,24 @@ def claim_folder(path: PathLike, purpose: str) -> Path:
     elif (held := mark.read_text(encoding="utf-8", errors="replace").strip()) != purpose:
         raise UsageError(f"{folder} holds {held}, not {purpose}: choose another folder")
     return folder
+
+
+@contextmanager
+def claim_file(path: Path) -> Iterator[Path]:
+    """`replacing`, unless the file is there and is not exactly what auricle last wrote to it.
+
+    A hidden file beside it keeps the hashes of the new version and the last, so a kill between the two writes is safe.
+    """
+    mark = path.with_name(f".{path.name}.auricle")
+    before = ""
+    if os.path.lexists(path):
+        before = sha256_of(path) if path.is_file() and mark.is_file() else ""
+        if not before or before.encode() not in mark.read_bytes():
+            raise UsageError(f"{path} exists, and is not as auricle wrote it: remove it, or choose another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        yield temporary
+        write_text(mark, f"{sha256_of(temporary)} {before}\n")
 
 
 class Stems:

@@ -3,19 +3,20 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
 from auricle.audio.feed import Feeder
 from auricle.corpus.clips import Cut
-from auricle.corpus.contents import Output
+from auricle.corpus.contents import Contents
 from auricle.corpus.journal import Journal, result_key
 from auricle.corpus.watch import Watch
 from auricle.models.base import Model
 from auricle.runtime.settings import Settings
 
+_CLEANER = "--clean"  # stands where a column's name would
 _BATCH_WORK_SECONDS = 8  # what a batch should take, which is also what a kill can cost
 _MIN_BATCH_SECONDS, _MAX_BATCH_SECONDS = 10.0, 120.0  # of audio
 
@@ -23,10 +24,15 @@ _models: dict[str, Model] = {}  # a worker loads each once
 _loading = threading.Lock()
 
 
+def cleaned_by(cleaner: Model, audio: Audio) -> Audio:
+    return Audio(cleaner.encode_clips([cleaner.hear(Feeder(audio))])[0], cleaner.feed.rate)
+
+
 class BatchEncoder:
-    def __init__(self, outputs: Mapping[str, Output], settings: Settings, journal: Journal, watch: Watch) -> None:
-        self._outputs = outputs
-        self._essences = {column: repr(output.essence) for column, output in outputs.items()}
+    def __init__(self, contents: Contents, settings: Settings, journal: Journal, watch: Watch) -> None:
+        self._outputs = contents.outputs | ({_CLEANER: contents.cleaner} if contents.cleaner else {})
+        cleaning = contents.cleaner and contents.cleaner.essence
+        self._essences = {column: repr((output.essence, cleaning)) for column, output in contents.outputs.items()}
         self._settings = settings
         self._journal = journal
         self._watch = watch
@@ -38,8 +44,9 @@ class BatchEncoder:
     def add(self, sha256: str, cut: Cut, audio: Audio, columns: Collection[str]) -> dict[str, bytes]:
         """Give each column's key in the journal. If a model refuses the clip, this raises and adds nothing."""
         keys = {column: result_key(sha256, cut.start, cut.frames, self._essences[column]) for column in columns}
-        feeder = Feeder(audio)
-        heard = {column: self._model(column).hear(feeder) for column, key in keys.items() if key not in self._journal}
+        due = [column for column, key in keys.items() if key not in self._journal]
+        feeder = Feeder(cleaned_by(self._model(_CLEANER), audio) if due and _CLEANER in self._outputs else audio)
+        heard = {column: self._model(column).hear(feeder) for column in due}
         for column, samples in heard.items():
             self._waiting[column][keys[column]] = samples
         self._seconds += audio.duration

@@ -1,6 +1,5 @@
 """Give each recording its lasting place in a shard, and find the shards that have work to do."""
 
-import hashlib
 import json
 import logging
 import os
@@ -14,6 +13,7 @@ from auricle.corpus.parquet import DamagedShard, ShardFile
 from auricle.corpus.recording import Entry, Place, Recording
 from auricle.corpus.store import Store
 from auricle.errors import UsageError
+from auricle.files import sha256_of
 from auricle.models.windows import batches
 
 log = logging.getLogger(__name__)
@@ -153,8 +153,8 @@ class _Hashes(dict[str, str | None]):
     def __missing__(self, path: str) -> str | None:
         self[path] = None
         if os.path.isfile(path):
-            with suppress(OSError), open(path, "rb") as file:
-                self[path] = hashlib.file_digest(file, "sha256").hexdigest()
+            with suppress(OSError):
+                self[path] = sha256_of(path)
         return self[path]
 
 

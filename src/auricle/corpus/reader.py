@@ -1,5 +1,6 @@
 """`auricle.Corpus`: a corpus's rows, by index."""
 
+import copy
 import operator
 import os
 from bisect import bisect_right
@@ -9,12 +10,15 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from auricle.audio.arrays import Array
 from auricle.corpus.contents import CLIP_COLUMNS
 from auricle.corpus.parquet import Row, ShardFile, schema
-from auricle.corpus.recording import Stamp
+from auricle.corpus.recording import Entry, Stamp
 from auricle.corpus.store import Store
+from auricle.corpus.where import matching_rows, mentioned
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.models.base import Model
@@ -26,13 +30,14 @@ _OPEN_SHARDS = 128  # well under the usual limit on open files
 class Corpus:
     """Each row is a dict, with a NumPy array for each output. Threads and DataLoader workers may share one.
 
-    `columns` names those to read, and reading fewer is faster.
+    `columns` names those to read, and reading fewer is faster. `where` is an SQL condition that rows must meet.
     """
 
-    def __init__(self, path: PathLike, columns: Sequence[str] | None = None) -> None:
+    def __init__(self, path: PathLike, columns: Sequence[str] | None = None, where: str | None = None) -> None:
         self._store = Store.at(path)
         self.path = self._store.root
-        self.outputs = self._store.contents().outputs
+        self.contents = self._store.contents()
+        self.outputs = self.contents.outputs
         if not self.outputs:
             why = "no shard is finished yet" if self._store.private.exists() else "it has no auricle.json"
             raise UsageError(f"{os.fspath(path)} is not a corpus: {why}")
@@ -43,9 +48,17 @@ class Corpus:
         self._opener: tuple[int, Callable[[int], ShardFile]] | None = None
         self._last: ShardFile | None = None
         self._starts = [0, *accumulate(len(self._shard(index)) for index in range(len(self._shards)))]
+        self._kept: Array | None = None  # the numbers of the rows that show, if not all do
+        self.where = where
+        if where is not None:
+            scores = [column for column, output in self.outputs.items() if output.kind == "scores"]
+            known = [*CLIP_COLUMNS, *(f"{column}.{name}" for column in scores for name in self.outputs[column].fields)]
+            self._kept = matching_rows(
+                self.table(mentioned(where, [*CLIP_COLUMNS, *scores]) or ["whole"]), where, known
+            )
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._starts[-1] if self._kept is None else len(self._kept)
 
     def __getitem__(self, index: int) -> Row:
         return self.row(index, self.columns)
@@ -64,7 +77,7 @@ class Corpus:
         index = operator.index(index)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no row {index} among {len(self)}")
-        index %= len(self)
+        index = index % len(self) if self._kept is None else int(self._kept[index])
         number = bisect_right(self._starts, index) - 1
         shard = self._shard(number)
         if self._last is not None and self._last is not shard:
@@ -81,7 +94,19 @@ class Corpus:
         fields = schema({column: output.layout for column, output in self.outputs.items()})
         wanted = pa.schema([fields.field(column) for column in self._checked(columns)])
         tables = [self._shard(number).table(wanted.names) for number in range(len(self._shards))]
-        return pa.concat_tables([wanted.empty_table(), *tables], promote_options="default").select(wanted.names)
+        table = pa.concat_tables([wanted.empty_table(), *tables], promote_options="default").select(wanted.names)
+        return table if self._kept is None else table.take(self._kept)
+
+    def subset(self, indices: Sequence[int] | Array) -> "Corpus":
+        """A view of only these rows."""
+        view = copy.copy(self)
+        view._kept = (np.arange(len(self)) if self._kept is None else self._kept)[np.asarray(indices, np.int64)]
+        return view
+
+    def entries(self) -> Iterator[Entry]:
+        """How each recording ended, whether its rows show or not."""
+        for number in range(len(self._shards)):
+            yield from self._shard(number).entries().values()
 
     def load(
         self,
@@ -111,6 +136,13 @@ class Corpus:
         if self._opener is None or self._opener[0] != os.getpid():  # a forked child must not inherit a held lock
             self._last, self._opener = None, (os.getpid(), lru_cache(_OPEN_SHARDS)(partial(_open, self._shards)))
         return self._opener[1](number)
+
+
+def check_has_rows(corpus: Corpus) -> None:
+    if not len(corpus):
+        raise AuricleError(
+            f"no row of {corpus.path} meets {corpus.where!r}" if corpus.where else f"{corpus.path} has no rows"
+        )
 
 
 def _open(shards: list[tuple[Path, Stamp | None]], number: int) -> ShardFile:

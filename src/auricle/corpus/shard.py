@@ -68,7 +68,7 @@ def _update(task: ShardTask, settings: Settings, watch: Watch) -> None:
     for left in work.glob(".*.partial"):
         left.unlink()
     with Journal(work / "journal") as journal:
-        encoder = BatchEncoder(contents.outputs, settings, journal, watch)
+        encoder = BatchEncoder(contents, settings, journal, watch)
         places = sorted(results.keys() | task.recordings.keys())
         for file, group in groupby(places, lambda place: (task.recordings.get(place) or results[place].entry).path):
             spans = list(group)

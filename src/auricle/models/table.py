@@ -38,6 +38,11 @@ MODELS = {
     "glm-tokens-vllm": Row("auricle.models.glm:GlmTokensVllm", "zai-org/GLM-TTS", "codes [frames]", "MIT"),
     "glm-speaker": Row("auricle.models.glm:GlmSpeaker", "FunAudioLLM/CosyVoice-300M", "embedding [192]", "Apache-2.0"),
     "glm-mel": Row("auricle.models.glm:GlmMel", None, "log-mel [frames, 80]", "no weights"),
+    "dnsmos": Row("auricle.models.dnsmos:Dnsmos", None, "signal, background, overall", "MIT"),
+    "levels": Row("auricle.models.levels:Levels", None, "loudness, peak, clipped, bandwidth", "no weights"),
+    "metricgan-plus": Row(
+        "auricle.models.metricgan:MetricGanPlus", "speechbrain/metricgan-plus-voicebank", "cleaned audio", "Apache-2.0"
+    ),
 }
 
 # Names that stand for several models in `--to`. A checkpoint given to the group goes to each that has files.

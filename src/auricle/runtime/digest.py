@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from auricle.files import cache_folder, write_text
+from auricle.files import cache_folder, sha256_of, write_text
 
 
 def text_digest(*parts: object) -> str:
@@ -21,8 +21,7 @@ def file_digest(path: Path) -> str:
         digest, check = note.read_text().split()
         if check == text_digest(stamp, digest):
             return digest
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    digest = sha256_of(path)
     with suppress(OSError):  # a read-only cache only costs time
         note.parent.mkdir(parents=True, exist_ok=True)
         write_text(note, f"{digest} {text_digest(stamp, digest)}")

@@ -9,4 +9,6 @@ never overwrites what it did not write (see `corpus/destination.py`), and names 
 FORMATS = {
     "moss": ("auricle.corpus.exporters.moss", ("ref_from_speaker", "max_length")),
     "stable-audio": ("auricle.corpus.exporters.stable_audio", ("sample_size", "pad", "half")),
+    "speechllm": ("auricle.corpus.exporters.speechllm", ("prompt",)),
+    "nemo": ("auricle.corpus.exporters.nemo", ()),
 }

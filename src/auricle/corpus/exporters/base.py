@@ -1,12 +1,9 @@
 """What all exporters take and give."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
-from importlib import import_module
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from auricle.corpus.exporters import FORMATS
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip, printable
 from auricle.corpus.summary import count, skip_lines, span
@@ -29,6 +26,7 @@ class ExportOptions:
     sample_size: int | None = None
     pad: bool = False
     half: bool = False
+    prompt: str | None = None
 
     def column_of(self, corpus: Corpus, models: Collection[str]) -> str:
         """The column that was asked for, or else the only one that one of `models` made."""
@@ -52,24 +50,11 @@ class Exported:
     hours: float
     skips: tuple[Skip, ...] = ()  # the rows left out
     skips_path: Path | None = None  # where all of them are listed
+    validation: "Exported | None" = None
 
     def __str__(self) -> str:
         lines = [f"{self.path}: {count(self.rows, 'row')}, {span(self.hours * 3600)}"]
         if self.skips:
             listed = f", all listed in {self.skips_path}" if self.skips_path else ""
             lines += [f"Left out {len(self.skips):,}{listed}", *skip_lines(self.skips)]
-        return printable("\n".join(lines))
-
-
-def export(corpus: Corpus | PathLike, out: PathLike, format: str, **options: Any) -> Exported:
-    """Write `corpus` to `out` for a trainer. `options` are those of `ExportOptions`."""
-    if format not in FORMATS:
-        raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
-    module, own = FORMATS[format]
-    defaults = {field.name: field.default for field in fields(ExportOptions)}
-    particular = {name for _, names in FORMATS.values() for name in names}
-    for name, value in options.items():
-        if name not in defaults or (name in particular and name not in own and value != defaults[name]):
-            raise UsageError(f"the format {format} has no option --{name.replace('_', '-')}")
-    corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
-    return import_module(module).export(corpus, Path(out).expanduser(), ExportOptions(**options))
+        return printable("\n".join(lines + ([str(self.validation)] if self.validation else [])))

@@ -1,0 +1,99 @@
+"""Write a JSONL manifest whose lines point at audio. Rows that were cut or cleaned get files of their own."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from auricle.audio import Audio
+from auricle.corpus import originals
+from auricle.corpus.destination import Stems, claim_file, claim_folder
+from auricle.corpus.exporters.base import Exported, ExportOptions
+from auricle.corpus.originals import Originals
+from auricle.corpus.parquet import Row
+from auricle.corpus.reader import Corpus
+from auricle.corpus.recording import Skip, printable
+from auricle.corpus.summary import skip_lines
+from auricle.errors import AudioError, AuricleError
+from auricle.runtime.cores import spread
+from auricle.runtime.settings import Settings
+
+Line = dict[str, Any]
+
+
+def write_manifest(
+    corpus: Corpus,
+    out: Path,
+    options: ExportOptions,
+    columns: Sequence[str],
+    line_for: Callable[[Row], Line | Skip],
+    add_audio: Callable[[Line, str], Line],
+    needs_source: bool = True,
+) -> Exported:
+    """`line_for` gets each row, with `columns`, and `add_audio` then puts an absolute path into its line.
+
+    Clips go to a folder beside `out`, and what is left out is listed there too, in a file that is not .jsonl.
+    Without `needs_source`, a row whose recording is gone is still written, with the path that it had.
+    """
+    files = _AudioFiles(corpus, out, options)
+    skips: list[Skip] = []
+    rows, seconds = 0, 0.0
+
+    def wanted() -> Iterator[Row]:
+        for row in corpus.rows(list(dict.fromkeys(["id", *originals.COLUMNS, *columns]))):
+            if isinstance(line := line_for(row), Skip):
+                skips.append(line)
+            else:
+                yield row | {"line": line}
+
+    with claim_file(out) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+        for row, path in files.paths(wanted()):
+            if isinstance(path, AudioError) and needs_source:
+                skips.append(Skip(row["id"], path.reason, path.detail))
+                continue
+            line = add_audio(row["line"], row["path"] if isinstance(path, AudioError) else path)
+            text = json.dumps(line, ensure_ascii=False)
+            file.write((text if text == printable(text) else json.dumps(line)) + "\n")
+            rows, seconds = rows + 1, seconds + row["duration"]
+        if not rows:
+            raise AuricleError("\n".join(["there is no row to export", *skip_lines(skips)]))
+    listing = out.with_name(f"{out.stem}.skipped.txt")
+    if skips or listing.exists():
+        with claim_file(listing) as temporary:
+            temporary.write_text("".join(f"{printable(str(skip))}\n" for skip in skips), encoding="utf-8")
+    return Exported(out, rows, seconds / 3600, tuple(skips), listing)
+
+
+class _AudioFiles:
+    def __init__(self, corpus: Corpus, out: Path, options: ExportOptions) -> None:
+        self._settings = Settings.choose(options.precision, options.device, options.threads)
+        self._originals = Originals(corpus, self._settings)
+        self._folder = Path(os.path.abspath(out.with_name(f"{out.stem}.clips")))
+        self._claimed = False
+        self._stems = Stems()
+
+    def paths(self, rows: Iterable[Row]) -> Iterator[tuple[Row, str | AudioError]]:
+        """In order. Each source's rows are one piece of work, so sources are read side by side."""
+        groups = ([self._with_path(row) for row in group] for _, group in groupby(rows, lambda row: row["path"]))
+        for group in spread(self._write_clips, groups, self._settings.threads):
+            yield from ((row, row["file"]) for row in group)
+
+    def _with_path(self, row: Row) -> Row:
+        try:
+            if path := self._originals.whole_file(row):
+                return row | {"file": path}
+        except AudioError as error:
+            return row | {"file": error}
+        if not self._claimed:
+            self._claimed = bool(claim_folder(self._folder, "exported clips"))
+        return row | {"file": str(self._folder / f"{self._stems(row['id'])}.flac"), "to write": True}
+
+    def _write_clips(self, rows: list[Row]) -> list[Row]:
+        for row, audio in self._originals.audio(row for row in rows if "to write" in row):
+            if isinstance(audio, Audio):
+                audio.save(row["file"])
+            else:
+                row["file"] = audio
+        return rows
