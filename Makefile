@@ -1,5 +1,5 @@
 PYTHON ?= python3
-SOURCE ?= examples
+SOURCE ?= examples/clips
 # The release that the tests are run with. Any from 2.9 on works: make test TORCH=torch
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
