@@ -11,7 +11,7 @@ import numpy as np
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
 from auricle.audio.read import Reader, open_audio
-from auricle.corpus.recording import DURATION_SLACK, Recording, Stamp
+from auricle.corpus.recording import DURATION_SLACK, Stamp
 from auricle.corpus.watch import Watch
 from auricle.errors import AudioError
 from auricle.files import sha256_of
@@ -57,12 +57,12 @@ class SourceFile(ExitStack):
         if Stamp.of(self.path) != self.stamp:
             raise AudioError("changed", "the file changed while it was being read")
 
-    def clips(self, recording: Recording, max_seconds: float) -> Iterator[tuple[Cut, Audio]]:
+    def clips(self, offset: float, duration: float | None, max_seconds: float) -> Iterator[tuple[Cut, Audio]]:
         """Consecutive clips of at most `max_seconds`. An error may come after some of them."""
         reader = self._open()
         rate = reader.rate
-        first = start = round(recording.offset * rate)
-        stop = math.inf if recording.duration is None else first + max(1, round(recording.duration * rate))
+        first = start = round(offset * rate)
+        stop = math.inf if duration is None else first + max(1, round(duration * rate))
         slack, most = round(DURATION_SLACK * rate), max(1, round(max_seconds * rate))
         while True:
             samples = self._read(start, int(min(most, stop - start)))

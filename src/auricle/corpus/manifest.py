@@ -37,12 +37,12 @@ def read_manifest(manifest: str, root: str) -> Iterator[Mention | Skip]:
                 return
             line = line.lstrip("\ufeff").strip()  # joined files have a byte-order mark in the middle
             try:
-                yield from _mentions(_parse(line), number, root) if line else ()
+                yield from _mentions(parse_row(line), number, root) if line else ()
             except ValueError as error:
                 yield Skip(where, "bad manifest line", str(error))
 
 
-def _parse(line: str) -> dict[str, Any]:
+def parse_row(line: str) -> dict[str, Any]:
     try:
         line.replace("\0", "\ud800").encode()  # UTF-16 is full of zero bytes
         row = json.loads(line)
@@ -64,13 +64,11 @@ def _parse(line: str) -> dict[str, Any]:
 def _mentions(row: dict[str, Any], line: int, root: str) -> list[Mention]:
     name, speaker, text = _name(row, "id"), _name(row, "speaker"), row.pop("text", None)
     if not isinstance(text, str | None):
-        raise ValueError(f'"text" must be a string, not {_brief(text)}')
+        raise ValueError(f'"text" must be a string, not {brief(text)}')
     items = [row] if any(key in row for key in _PATH_KEYS) or "audios" not in row else row.pop("audios")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError('"audios" must be a list of objects, each with an "audio_filepath"')
-    spans = [(_path(item, root), _seconds(item, "offset") or 0.0, _seconds(item, "duration")) for item in items]
-    if any(duration == 0 for _, _, duration in spans):
-        raise ValueError('"duration" is 0: leave it out to take the file to its end')
+    spans = [span_of(item, root) for item in items]
     if reference := row.get("ref_audio"):  # so that an export can find it from anywhere
         row["ref_audio"] = (
             [_rooted(each, root) for each in reference] if isinstance(reference, list) else _rooted(reference, root)
@@ -84,13 +82,21 @@ def _mentions(row: dict[str, Any], line: int, root: str) -> list[Mention]:
     ]
 
 
+def span_of(item: dict[str, Any], root: str) -> tuple[str, float, float | None]:
+    """Take the path, offset and duration out of a row, or out of an item of its "audios"."""
+    path, offset, duration = _path(item, root), _seconds(item, "offset"), _seconds(item, "duration")
+    if duration == 0:
+        raise ValueError('"duration" is 0: leave it out to take the file to its end')
+    return path, offset or 0.0, duration
+
+
 def _path(item: dict[str, Any], root: str) -> str:
     key = next((key for key in _PATH_KEYS if key in item), None)
     if key is None:
-        raise ValueError(f'it has no "audio_filepath", "audio" or "audios" (its keys are {_brief(list(item))})')
+        raise ValueError(f'it has no "audio_filepath", "audio" or "audios" (its keys are {brief(list(item))})')
     path = item.pop(key)
     if not isinstance(path, str) or not path or "\0" in path:
-        raise ValueError(f'"{key}" must be a path, not {_brief(path)}')
+        raise ValueError(f'"{key}" must be a path, not {brief(path)}')
     os.fsencode(path)  # raises a ValueError for a name that no file can have
     return _rooted(path, root)
 
@@ -108,7 +114,7 @@ def _rooted(path: Any, root: str) -> Any:
 def _name(row: dict[str, Any], key: str) -> str | None:
     value = row.pop(key, None)
     if isinstance(value, bool) or not isinstance(value, str | int | None):
-        raise ValueError(f'"{key}" must be a string or a whole number, not {_brief(value)}')
+        raise ValueError(f'"{key}" must be a string or a whole number, not {brief(value)}')
     return None if value in (None, "") else str(value)
 
 
@@ -121,10 +127,10 @@ def _seconds(item: dict[str, Any], key: str) -> float | None:
     except (TypeError, ValueError, OverflowError):
         seconds = math.nan
     if not 0 <= seconds < 1e9:
-        raise ValueError(f'"{key}" must be a number of seconds, such as 1.5, not {_brief(value)}')
+        raise ValueError(f'"{key}" must be a number of seconds, such as 1.5, not {brief(value)}')
     return seconds
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     text = json.dumps(value)
     return text if len(text) <= 80 else text[:77] + "..."

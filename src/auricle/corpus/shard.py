@@ -128,7 +128,7 @@ class _Reading:
         columns, shortest = tuple(self._contents.outputs), self._contents.min_seconds
         clips: list[_Clip] = []
         skip, file_seconds = None, None
-        for cut, audio in self._source.clips(recording, self._contents.max_seconds):
+        for cut, audio in self._source.clips(recording.offset, recording.duration, self._contents.max_seconds):
             try:
                 if audio.duration < shortest:
                     raise AudioError("too short", f"{audio.duration:.3g} s is under --min-seconds {shortest:g}")

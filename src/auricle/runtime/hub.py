@@ -18,32 +18,34 @@ def cached(repository: str, name: str) -> Path | None:
         return None
 
 
-def download(repository: str, name: str) -> Path | None:
+def download(repository: str, name: str, *, dataset: bool = False, revision: str | None = None) -> Path | None:
     """None if the repository has no such file."""
     opt_out()
     from huggingface_hub import constants, errors, hf_hub_download
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # the caller's program may have imported the client first
     try:
-        return Path(hf_hub_download(repository, name))
+        return Path(hf_hub_download(repository, name, repo_type="dataset" if dataset else None, revision=revision))
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # the client passes on its HTTP library's errors as they are
-        raise AuricleError(f"cannot download {name} from {repository}: {_advice(repository, error)}") from error
+        advice = _advice(repository, dataset, error)
+        raise AuricleError(f"cannot download {name} from {repository}: {advice}") from error
 
 
-def _advice(repository: str, error: BaseException) -> str:
+def _advice(repository: str, dataset: bool, error: BaseException) -> str:
     from huggingface_hub import constants, errors
 
-    by_hand = "Or download the model elsewhere, and give its folder as the checkpoint."
+    kind = "dataset" if dataset else "model"
+    by_hand = f"Or download the {kind} elsewhere, and give its path."
     log_in = "run `hf auth login` or set HF_TOKEN"
-    page = f"https://huggingface.co/{repository}"
+    page = f"https://huggingface.co/{'datasets/' if dataset else ''}{repository}"
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
         error = error.__cause__
     if isinstance(error, errors.GatedRepoError):
-        return f"the model is gated. Accept its terms at {page}, then {log_in}."
+        return f"the {kind} is gated. Accept its terms at {page}, then {log_in}."
     if isinstance(error, errors.RepositoryNotFoundError):
-        return f"there is no such folder here and no such model on the hub. If it is private, {log_in}."
+        return f"there is no such folder here and no such {kind} on the hub. If it is private, {log_in}."
     if isinstance(error, errors.HfHubHTTPError):
         status = error.response.status_code
         if status in (401, 403):
