@@ -56,18 +56,23 @@ def spread(work: Callable[[Item], Result], items: Iterable[Item], threads: int) 
     Cores that each run their own stream never wait for one another, which beats splitting every layer among them.
     """
     items = iter(items)
-    first = list(islice(items, 2))
-    if threads == 1 or len(first) < 2:
-        yield from map(work, chain(first, items))
+    first = deque(islice(items, 0 if threads == 1 else 2))
+    lone = len(first) < 2
+    items = chain((first.popleft() for _ in range(len(first))), items)  # which lets go of each item as it is taken
+    if lone:
+        yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads, initializer=share_cores)
     pending: deque[Future[Result]] = deque()
+    shared_before = sharing_cores()
+    share_cores()  # what the caller does between results runs beside the pool
     try:
-        for item in chain(first, items):
+        for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        _thread.shares = shared_before
         pool.shutdown(cancel_futures=True)

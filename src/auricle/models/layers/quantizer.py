@@ -1,8 +1,12 @@
 """Vector quantization."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+_GROUP = 64
 
 
 class Codebook(nn.Module):
@@ -13,7 +17,13 @@ class Codebook(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """The number of the nearest vector: the greatest x·e - |e|²/2, which is one matrix product."""
-        return F.linear(x, self.vectors, self.bias).argmax(dim=-1)
+        scores = F.linear(x, self.vectors, self.bias)
+        # OpenVINO's argmax is as slow as the product, and its maximum is not. So find the best group, then look in it.
+        size = math.gcd(len(self.vectors), _GROUP)
+        groups = scores.reshape(-1, len(self.vectors) // size, size)
+        best = groups.amax(dim=-1).argmax(dim=-1)
+        within = groups.gather(1, best[:, None, None].expand(-1, 1, size))[:, 0].argmax(dim=-1)
+        return (best * size + within).reshape(x.shape[:-1])
 
 
 class ResidualQuantizer(nn.Module):

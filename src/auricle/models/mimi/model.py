@@ -1,7 +1,7 @@
 """Run Mimi over clips of any length, in windows whose result equals one pass."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,14 @@ from auricle.audio.feed import Feed
 from auricle.errors import AuricleError
 from auricle.models.base import Codec, Layout
 from auricle.models.mimi.sizes import HEADS, LAYERS, RATE, STEP, STRIDES, WIDTH, WINDOW
-from auricle.models.windows import batches, even_spans, rejoin, unpack
+from auricle.models.windows import batches, even_spans, unpack
 from auricle.runtime.checkpoint import Checkpoint
 from auricle.runtime.cores import spread
 from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 
 _ENCODER_REACH, _DECODER_REACH = 4, 8  # earlier steps that each stack of convolutions depends on
-_CONVOLUTION_STEPS = 200  # in one call
-_TRANSFORMER_STEPS = 256
+_WINDOW_STEPS = 256  # in one call
 _QUANTIZER_FRAMES = 512
 # What the networks take for granted, and tensor shapes would not show.
 _CONFIG = {
@@ -32,6 +31,11 @@ _CONFIG = {
     "pad_mode": "constant",
     "hidden_act": "gelu",
 }
+
+
+class _Window(NamedTuple):
+    steps: Floats  # [steps, 512]
+    positions: Array  # of each step in its clip
 
 
 class Mimi(Codec):
@@ -55,38 +59,43 @@ class Mimi(Codec):
         self._decoder = self.network("decoder")
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
-        return self._quantize(self._transform(self._encoder_transformer, self._convolve(clips)))
+        """Short clips pass the transformer together, end to end, so that its weights are read once for all."""
+        groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
+        return self._quantize([steps for group in groups for steps in group])
 
     def decode_blocks(self, frames: Array) -> Iterator[Floats]:
         rows = np.full((len(frames), self.codebooks), self.codebooks * self.codebook_size)  # the zero row
         rows[:, : frames.shape[1]] = frames + np.arange(frames.shape[1]) * self.codebook_size
-        parts = [
-            self._dequantizer(rows[max(start - 1, 0) : stop])[0][-2 * (stop - start) :]
-            for start, stop in even_spans(len(rows), _QUANTIZER_FRAMES)
-        ]
-        (steps,) = self._transform(self._decoder_transformer, [np.concatenate(parts)])
 
-        def window(span: tuple[int, int]) -> Floats:
-            start, stop = span
-            return self._decoder(steps[max(start - _DECODER_REACH, 0) : stop])[0][(start - stop) * STEP :, None]
+        def dequantize(start: int, stop: int) -> _Window:
+            (steps,) = self._dequantizer(rows[max(start - 1, 0) : stop])  # a step lies under two frames
+            return _Window(steps[2 * (start - stop) :], np.arange(2 * start, 2 * stop))
 
-        return spread(window, even_spans(len(steps), _CONVOLUTION_STEPS), self.settings.threads)
+        def with_reach(windows: Iterable[Floats]) -> Iterator[tuple[Floats, Floats]]:
+            before: Floats = np.empty((0, WIDTH), np.float32)
+            for steps in windows:
+                yield before, steps
+                before = steps[-_DECODER_REACH:]
 
-    def _convolve(self, clips: Sequence[Floats]) -> list[Floats]:
-        def window(part: tuple[Floats, int, int]) -> Floats:
+        def synthesize(part: tuple[Floats, Floats]) -> Floats:
+            return self._decoder(np.concatenate(part))[0][len(part[0]) * STEP :, None]
+
+        windows = (dequantize(*span) for span in even_spans(len(rows), _WINDOW_STEPS // 2))
+        return spread(synthesize, with_reach(_in_turn(self._decoder_transformer, windows)), self.settings.threads)
+
+    def _encode_steps(self, clips: list[Floats]) -> list[Floats]:
+        """The transformer takes windows in turn, while other cores convolve the next ones."""
+
+        def convolve(part: tuple[Floats, int, int]) -> _Window:
             clip, start, stop = part
-            return self._encoder(clip[max(start - _ENCODER_REACH, 0) * STEP : stop * STEP])[0][start - stop :]
+            (steps,) = self._encoder(clip[max(start - _ENCODER_REACH, 0) * STEP : stop * STEP])
+            return _Window(steps[start - stop :], np.arange(start, stop))
 
-        spans = [even_spans(-(-len(clip) // STEP), _CONVOLUTION_STEPS) for clip in clips]
-        parts = [(clip, *span) for clip, own in zip(clips, spans, strict=True) for span in own]
-        return rejoin(spread(window, parts, self.settings.threads), map(len, spans))
-
-    def _transform(self, network: Network, clips: Sequence[Floats]) -> list[Floats]:
-        """Short clips share a call, end to end, so that the weights are read once for all of them."""
-        groups = batches(clips, len, _TRANSFORMER_STEPS)
-        return [
-            clip for group in spread(partial(_run_in_turn, network), groups, self.settings.threads) for clip in group
-        ]
+        parts = [(clip, *span) for clip in clips for span in even_spans(_step_count(clip), _WINDOW_STEPS)]
+        groups = batches(spread(convolve, parts, self.settings.threads), lambda part: len(part.steps), _WINDOW_STEPS)
+        windows = (_Window(*map(np.concatenate, zip(*group, strict=True))) for group in groups)
+        steps = np.concatenate(list(_in_turn(self._encoder_transformer, windows)))
+        return unpack(steps, [_step_count(clip) for clip in clips])
 
     def _quantize(self, clips: Sequence[Floats]) -> list[Array]:
         # Frame t lies over steps 2t - 2 to 2t + 1, and each clip's first and last steps are repeated past its ends.
@@ -101,11 +110,13 @@ class Mimi(Codec):
         return unpack(np.concatenate(list(codes)), [len(own) for own in under])
 
 
-def _run_in_turn(transformer: Network, clips: list[Floats]) -> list[Floats]:
-    steps = np.concatenate(clips)
-    positions = np.concatenate([np.arange(len(clip)) for clip in clips])
+def _step_count(clip: Floats) -> int:
+    return -(-len(clip) // STEP)
+
+
+def _in_turn(transformer: Network, windows: Iterable[_Window]) -> Iterator[Floats]:
     past: list[Array] = [np.zeros((1, HEADS, 0, WIDTH // HEADS), np.float32)] * (2 * LAYERS)
-    for start, stop in even_spans(len(steps), _TRANSFORMER_STEPS):
+    for window in windows:
+        steps, *past = transformer(window.steps[None], window.positions[None], *past)
         past = [part[:, :, 1 - WINDOW :] for part in past]
-        steps[start:stop], *past = transformer(steps[None, start:stop], positions[None, start:stop], *past)
-    return unpack(steps, [len(clip) for clip in clips])
+        yield steps[0]

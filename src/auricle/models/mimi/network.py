@@ -32,13 +32,15 @@ _LAYER_NAMES = {
 
 
 class CausalConv(nn.Module):
+    """Sequences are [1, channels, 1, time]: with four axes, OpenVINO can keep the channels last between layers."""
+
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
         super().__init__()
         self.conv = nn.Conv1d(inputs, outputs, kernel, stride)
         self.padding = (kernel - stride, stride - 1)  # the zeros on the right complete a partial last step
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv(F.pad(x, self.padding))
+        return F.conv2d(F.pad(x, self.padding), self.conv.weight[:, :, None], self.conv.bias, (1, self.conv.stride[0]))
 
 
 class CausalUpsample(nn.Module):
@@ -48,7 +50,11 @@ class CausalUpsample(nn.Module):
         self.stride = stride
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv(x)[..., : -self.stride]
+        """An ordinary convolution that gives a step's `stride` outputs side by side runs three times as fast."""
+        taps = self.conv.weight.unflatten(2, (2, self.stride)).permute(3, 1, 0, 2).flatten(0, 1).flip(2)
+        assert self.conv.bias is not None
+        side_by_side = F.conv2d(F.pad(x, (1, 0)), taps[:, :, None], self.conv.bias.repeat(self.stride))
+        return side_by_side.permute(0, 2, 3, 1).reshape(1, 1, -1, self.conv.out_channels).permute(0, 3, 1, 2)
 
 
 class Residual(nn.Module):
@@ -75,7 +81,7 @@ class Encoder(nn.Module):
 
     def forward(self, samples: Tensor) -> Tensor:
         """[samples] to [steps, 512]."""
-        return self.layers(samples[None, None])[0].T
+        return self.layers(samples[None, None, None])[0, :, 0].T
 
 
 class Quantizer(nn.Module):
@@ -127,7 +133,7 @@ class Decoder(nn.Module):
 
     def forward(self, steps: Tensor) -> Tensor:
         """[steps, 512] to [samples]."""
-        return self.layers(steps.T[None])[0, 0]
+        return self.layers(steps.T[None, :, None])[0, 0, 0]
 
 
 def encoder(weights: Weights) -> Graph:
