@@ -1,8 +1,11 @@
 """Write blocks of samples to a file, atomically."""
 
 import io
+import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -19,6 +22,8 @@ FORMATS = {
     ".ogg": ("OGG", "VORBIS"),
     ".opus": ("OGG", "OPUS"),
 }
+_SIGNATURE = "Made by auricle"  # a file's comment
+_MAX_WAV_BYTES = 2**32 - 1
 _BLOCK_FRAMES = 1 << 16  # libsndfile's Vorbis encoder overflows the stack on a long write
 
 
@@ -30,7 +35,34 @@ def check_output(path: Path) -> None:
         raise UsageError(f"cannot write {path}: it is a folder")
 
 
-def write_audio(path: Path, blocks: Iterable[Floats], rate: int, channels: int) -> None:
+def check_ours(path: Path) -> None:
+    """Refuse to replace a file, unless it is empty or `write_audio` signed it."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if path.is_file():
+        with suppress(soundfile.LibsndfileError), path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            if sound.comment == _SIGNATURE:
+                return
+    raise UsageError(f"{path} exists, and auricle did not write it: remove it, or choose another name")
+
+
+def check_room(path: Path, frames: int, channels: int) -> None:
+    if path.suffix.lower() == ".wav" and 2 * frames * channels > _MAX_WAV_BYTES:
+        raise UsageError(f"{path} might pass the 4 GB that a WAV file can hold: use .flac or .opus")
+
+
+def stream_wav(file: BinaryIO, blocks: Iterable[Floats], rate: int, channels: int) -> None:
+    """Write 16-bit WAV to a pipe, block by block. Its sizes are the greatest, which players take for "unknown"."""
+    layout = struct.pack("<IHHIIHH", 16, 1, channels, rate, 2 * rate * channels, 2 * channels, 16)
+    unknown = struct.pack("<I", _MAX_WAV_BYTES)
+    header = b"RIFF" + unknown + b"WAVEfmt " + layout + b"data" + unknown
+    for block in blocks:
+        file.write(header + to_pcm16(block).astype("<i2").tobytes())
+        file.flush()
+        header = b""
+
+
+def write_audio(path: Path, blocks: Iterable[Floats], rate: int, channels: int, signed: bool = False) -> None:
     """Write `blocks` [frames, channels], clipped to full scale, in the format of the path's extension."""
     check_output(path)
     container, subtype = FORMATS[path.suffix.lower()]
@@ -45,6 +77,8 @@ def write_audio(path: Path, blocks: Iterable[Floats], rate: int, channels: int) 
             temporary.open("w+b") as file,
             soundfile.SoundFile(file.fileno(), "w", rate, channels, subtype, format=container, closefd=False) as sound,
         ):
+            if signed:
+                sound.comment = _SIGNATURE
             for block in blocks:
                 for start in range(0, len(block), _BLOCK_FRAMES):
                     part = block[start : start + _BLOCK_FRAMES]

@@ -20,7 +20,8 @@ _SEAL = "sha256"  # written last: an entry counts only while its files match thi
 
 def converted(recipe: Recipe, weight_type: str) -> Path:
     """The path of the OpenVINO model for `recipe`, made now if it is absent or damaged."""
-    converter = Path(__file__).with_name("convert.py").read_bytes()
+    sources = ["convert.py", "paged_kernel.py", *(["weight_types.py"] if weight_type != "f32" else [])]
+    converter = [Path(__file__).with_name(source).read_bytes() for source in sources]
     key = text_digest(recipe.digest(), weight_type, converter, ov.__version__)
     name = recipe.builder.removeprefix("auricle.models.").replace(".network:", "-").replace(":", "-")
     entry = cache_folder() / "networks" / f"{name}-{weight_type}-{key[:20]}"

@@ -2,3 +2,4 @@
 
 PRECISIONS = ("auto", "f32", "bf16", "int8")
 DEVICES = ("auto", "cpu", "cuda")
+WEIGHT_TYPES = ("native", "f32", "f16", "bf16", "q8_0")

@@ -3,16 +3,19 @@
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from auricle.runtime.graph import build
+from auricle.runtime.paged_kernel import translate
 from auricle.runtime.recipe import Recipe
-from auricle.runtime.toolkit import ops, ov
+from auricle.runtime.toolkit import ov
+from auricle.runtime.weight_types import store_as
 
 
 def convert(recipe: Recipe, weight_type: str, target: Path) -> None:
     """Write `target` (.xml) and the .bin beside it."""
+    from openvino.frontend.pytorch import ConversionExtension
+
     graph = build(recipe)
     shapes = [
         ov.PartialShape([-1 if axis in given.varying else size for axis, size in enumerate(given.example.shape)])
@@ -21,29 +24,8 @@ def convert(recipe: Recipe, weight_type: str, target: Path) -> None:
     examples = tuple(given.example for given in graph.inputs)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(graph.module, examples, check_trace=False)
-        model = ov.convert_model(traced, example_input=examples, input=shapes)
-    if weight_type == "int8":
-        _store_as_int8(model)
+        attention = ConversionExtension("auricle::attend", translate)
+        model = ov.convert_model(traced, example_input=examples, input=shapes, extension=[attention])
+    if weight_type != "f32":
+        store_as(model, weight_type)
     ov.save_model(model, target, compress_to_fp16=False)
-
-
-def _store_as_int8(model: ov.Model) -> None:
-    """Round the matrix of each linear layer to 8 bits, with a scale and a zero for each row.
-
-    The CPU plugin recognises this pattern, and keeps the matrix in 8 bits.
-    """
-    for node in model.get_ops():
-        if node.get_type_name() != "MatMul" or not node.get_transpose_b():
-            continue
-        matrix = node.input_value(1).get_node()
-        if matrix.get_type_name() != "Constant" or len(matrix.shape) != 2:
-            continue
-        values = matrix.data
-        low, high = np.minimum(values.min(1, keepdims=True), 0), np.maximum(values.max(1, keepdims=True), 0)
-        scale = np.maximum((high - low) / 255, np.float32(1e-12))
-        zero = np.rint(-low / scale)
-        rounded = np.clip(np.rint(values / scale) + zero, 0, 255)
-        stored, offset = (ops.convert(ops.constant(part.astype(np.uint8)), np.float32) for part in (rounded, zero))
-        widened = ops.multiply(ops.subtract(stored, offset), ops.constant(scale))
-        for user in matrix.output(0).get_target_inputs():
-            user.replace_source_output(widened.output(0))

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from auricle.audio.arrays import Array
+from auricle.runtime.avx2 import has, keep_products_bare
 from auricle.runtime.cache import converted
 from auricle.runtime.cores import sharing_cores
-from auricle.runtime.recipe import Recipe
+from auricle.runtime.paged_kernel import read_model
+from auricle.runtime.recipe import ONNX, Recipe
 from auricle.runtime.settings import Settings
 from auricle.runtime.toolkit import core, has_bf16, ov
 
@@ -23,7 +25,7 @@ class CpuNetwork:
 
     def __init__(self, recipe: Recipe, settings: Settings) -> None:
         self._settings = settings
-        self._path = converted(recipe, "int8" if settings.precision == "int8" else "f32")
+        self._path = recipe.weights.files[0] if recipe.builder == ONNX else converted(recipe, _form(settings))
         self._lock = threading.Lock()
         self._compiled: dict[int, ov.CompiledModel] = {}
         self._idle: dict[int, list[ov.InferRequest]] = {1: [], settings.threads: []}
@@ -33,7 +35,7 @@ class CpuNetwork:
         streams = threads if sharing_cores() else 1
         with _core_slots(threads):
             request = self._request(streams)
-            arrays = [np.require(array, requirements=["C", "W"]) for array in inputs]
+            arrays = [self._shared(array) for array in inputs]
             if streams == 1:
                 request.infer(arrays, share_inputs=True, share_outputs=True)
             else:  # only a call that is queued goes to whichever stream is free
@@ -43,13 +45,28 @@ class CpuNetwork:
             self._idle[streams].append(request)
         return outputs
 
+    def attention_store(self, shape: tuple[int, ...]) -> Array:
+        return np.zeros(shape, np.float32 if _attention_type(self._settings) == "f32" else np.float16)
+
+    def prepare(self) -> None:
+        streams = self._settings.threads if sharing_cores() else 1
+        self._idle[streams].append(self._request(streams))
+
+    def _shared(self, array: Array) -> Array | ov.Tensor:
+        if array.dtype == np.float16 and _attention_type(self._settings) == "bf16":
+            return ov.Tensor(array, array.shape, ov.Type.bf16)  # NumPy has no bf16, and these bits are never read here
+        return np.require(array, requirements=["C", "W"])
+
     def _request(self, streams: int) -> ov.InferRequest:
         with self._lock:
             if self._idle[streams]:
                 return self._idle[streams].pop()
             if streams not in self._compiled:
                 options = plugin_options(self._settings, streams)
-                self._compiled[streams] = core().compile_model(core().read_model(self._path), "CPU", options)
+                model = read_model(self._path)
+                if self._settings.stored_as == "f32" and has("AVX2") and not has("AVX512F"):
+                    keep_products_bare(model)
+                self._compiled[streams] = core().compile_model(model, "CPU", options)
             return self._compiled[streams].create_infer_request()
 
 
@@ -61,16 +78,30 @@ def _core_slots(threads: int) -> threading.Semaphore:
 
 def plugin_options(settings: Settings, streams: int) -> dict[str, Any]:
     """Left alone, OpenVINO picks bf16, an 8-bit attention cache, quantized activations and pinned cores."""
-    arithmetic = "bf16" if settings.precision == "bf16" and _bf16_or_warn() else "f32"
     return {
-        "INFERENCE_PRECISION_HINT": arithmetic,
-        "KV_CACHE_PRECISION": arithmetic,
+        "INFERENCE_PRECISION_HINT": _arithmetic(settings),
+        "KV_CACHE_PRECISION": _attention_type(settings),
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128 if settings.precision == "int8" else 0,
         "ENABLE_CPU_PINNING": False,
         "ENABLE_HYPER_THREADING": True,  # `threads` counts logical CPUs
         "INFERENCE_NUM_THREADS": settings.threads,
         "NUM_STREAMS": str(streams),
     }
+
+
+def _form(settings: Settings) -> str:
+    """OpenVINO multiplies in 8 bits by itself only where the CPU has VNNI."""
+    integers = (settings.precision, settings.stored_as) == ("int8", "q8_0") and has("AVX2") and not has("AVX512VNNI")
+    return "integers" if integers else settings.stored_as
+
+
+def _arithmetic(settings: Settings) -> str:
+    return "bf16" if settings.precision == "bf16" and _bf16_or_warn() else "f32"
+
+
+def _attention_type(settings: Settings) -> str:
+    """Beside 8-bit weights, 32-bit keys and values would be most of what a batch reads."""
+    return "f16" if settings.stored_as == "q8_0" and _arithmetic(settings) == "f32" else _arithmetic(settings)
 
 
 @cache

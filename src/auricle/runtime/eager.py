@@ -20,16 +20,29 @@ class EagerNetwork:
         self._settings = settings
         self._device = torch.device(settings.device)
         self._module = build(recipe).module.to(self._device)
+        if half := {"f16": torch.float16, "bf16": torch.bfloat16}.get(settings.stored_as):
+            for layer in self._module.modules():
+                if isinstance(layer, torch.nn.Linear):
+                    layer.weight.data = layer.weight.to(half).float()
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+    def attention_store(self, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.zeros(shape, device=self._device)
+
+    def prepare(self) -> None:
+        """Nothing is left to do."""
+
+    def __call__(self, inputs: Sequence[Array | torch.Tensor]) -> list[Array]:
         reduced = torch.autocast(self._device.type, torch.bfloat16, enabled=self._settings.precision == "bf16")
         try:
             with _one_at_a_time, _exact(self._settings.threads), torch.inference_mode(), reduced:
-                outputs = self._module(*(torch.tensor(array, device=self._device) for array in inputs))
+                outputs = self._module(*map(self._placed, inputs))
         except torch.OutOfMemoryError:
             raise AuricleError(f"the GPU {self._device} is out of memory: free it, or use the CPU") from None
         outputs = [outputs] if isinstance(outputs, torch.Tensor) else outputs
         return [(out.float() if out.is_floating_point() else out).cpu().numpy() for out in outputs]
+
+    def _placed(self, array: Array | torch.Tensor) -> torch.Tensor:
+        return array if isinstance(array, torch.Tensor) else torch.tensor(array, device=self._device)
 
 
 @contextmanager

@@ -1,11 +1,18 @@
 """`Network`: arrays in, arrays out, on whichever device."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from auricle.audio.arrays import Array
-from auricle.runtime.recipe import Recipe
+from auricle.runtime.recipe import ONNX, Recipe
 from auricle.runtime.settings import Settings
+
+
+class _Backend(Protocol):
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]: ...
+    def attention_store(self, shape: tuple[int, ...]) -> Any: ...
+    def prepare(self) -> None: ...
 
 
 class Network:
@@ -15,18 +22,29 @@ class Network:
         self.recipe = recipe
         self.settings = settings
         self._lock = threading.Lock()
-        self._run: Callable[[Sequence[Array]], list[Array]] | None = None
+        self._run: _Backend | None = None
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        with self._lock:
-            self._run = self._run or self._load()
-        return self._run(inputs)
+        return self._backend()(inputs)
+
+    def prepare(self) -> None:
+        """Do now the loading that the first call would."""
+        self._backend().prepare()
+
+    def attention_store(self, shape: tuple[int, ...]) -> Any:
+        """Zeros on the network's device. Given as an input, they are not copied, so the network can write to them."""
+        return self._backend().attention_store(shape)
 
     def __reduce__(self) -> tuple[type["Network"], tuple[Recipe, Settings]]:
         return Network, (self.recipe, self.settings)
 
-    def _load(self) -> Callable[[Sequence[Array]], list[Array]]:
-        if self.settings.on_gpu or self.settings.eager:
+    def _backend(self) -> _Backend:
+        with self._lock:
+            self._run = self._run or self._load()
+            return self._run
+
+    def _load(self) -> _Backend:
+        if (self.settings.on_gpu or self.settings.eager) and self.recipe.builder != ONNX:
             from auricle.runtime.eager import EagerNetwork
 
             return EagerNetwork(self.recipe, self.settings)

@@ -15,6 +15,7 @@ class Settings:
     device: str = "cpu"  # "cpu", "cuda" or "cuda:N"
     threads: int = 1
     eager: bool = False  # run in torch on the CPU too: the yardstick of checks and benchmarks
+    weight_type: str | None = None  # how matrices are stored, where that is not to follow from the precision
 
     @classmethod
     def choose(cls, precision: str = "auto", device: str = "auto", threads: int | None = None) -> "Settings":
@@ -33,6 +34,10 @@ class Settings:
             raise AuricleError("no CUDA GPU can be used: it needs an NVIDIA driver and a CUDA build of torch")
         cores = usable_cores()
         return cls("f32" if precision == "auto" else precision, device, min(threads or cores, cores))
+
+    @property
+    def stored_as(self) -> str:
+        return self.weight_type or ("int8" if self.precision == "int8" else "f32")
 
     @property
     def on_gpu(self) -> bool:

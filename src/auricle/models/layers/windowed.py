@@ -5,23 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from auricle.models.layers.attention import join_heads, rotate, rotation, split_heads
+from auricle.models.layers.block import Block
 
 
-class WindowedLayer(nn.Module):
-    def __init__(self, width: int, heads: int, hidden: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.attention_norm = nn.LayerNorm(width)
-        self.query = nn.Linear(width, width, bias=False)
-        self.key = nn.Linear(width, width, bias=False)
-        self.value = nn.Linear(width, width, bias=False)
-        self.out = nn.Linear(width, width, bias=False)
-        self.attention_scale = nn.Parameter(torch.ones(width))
-        self.mlp_norm = nn.LayerNorm(width)
-        self.up = nn.Linear(width, hidden, bias=False)
-        self.down = nn.Linear(hidden, width, bias=False)
-        self.mlp_scale = nn.Parameter(torch.ones(width))
-
+class WindowedLayer(Block):
     def forward(
         self, x: Tensor, cos: Tensor, sin: Tensor, mask: Tensor, past_keys: Tensor, past_values: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -30,8 +17,7 @@ class WindowedLayer(nn.Module):
         keys = torch.cat([past_keys, rotate(split_heads(self.key(h), self.heads), cos, sin)], dim=2)
         values = torch.cat([past_values, split_heads(self.value(h), self.heads)], dim=2)
         heard = F.scaled_dot_product_attention(queries, keys, values, mask)
-        x = x + self.attention_scale * self.out(join_heads(heard))
-        return x + self.mlp_scale * self.down(F.gelu(self.up(self.mlp_norm(x)))), keys, values
+        return self.finish(x, join_heads(heard)), keys, values
 
 
 class WindowedTransformer(nn.Module):

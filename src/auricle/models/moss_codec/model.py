@@ -1,0 +1,100 @@
+"""Run the codec over any number of frames at a time, with the result of one pass."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats, check_samples
+from auricle.audio.feed import Feed
+from auricle.errors import AuricleError, UsageError
+from auricle.models.base import Codec, Layout
+from auricle.models.moss_codec.sizes import CHANNELS, CODEBOOK_SIZE, CODEBOOKS, FRAME, HEAD_SIZE, HEADS, RATE, STAGES
+from auricle.models.windows import even_spans
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.cores import spread
+from auricle.runtime.network import Network
+from auricle.runtime.pages import PAGE, Context, Pages
+from auricle.runtime.settings import Settings
+
+_CALL_FRAMES = 32
+
+
+class Pass:
+    """One recording's way through the encoder or the decoder. Its state is 25 MB at most, however long that is."""
+
+    def __init__(self, network: Network, side: str) -> None:
+        self._network = network
+        self._stages = []
+        for steps, _, _, layers, window in STAGES[side]:
+            pages = Pages(network, layers, HEADS, HEAD_SIZE, window, room=window + steps * _CALL_FRAMES + 2 * PAGE)
+            self._stages.append((pages, Context(), steps))
+
+    def __call__(self, given: Array, frames: int) -> list[Array]:
+        paging = [part for pages, context, steps in self._stages for part in pages.extend([context], [frames * steps])]
+        return self._network(given, *paging)
+
+
+class MossCodec(Codec):
+    feed = Feed(RATE, CHANNELS, "sinc")
+    min_samples = FRAME
+    codebooks = CODEBOOKS
+    codebook_size = CODEBOOK_SIZE
+
+    def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings, codebooks: int | None = None) -> None:
+        super().__init__(name, checkpoint, settings)
+        _check_config(checkpoint)
+        self.layout = Layout("codes", RATE / FRAME, self.keep_codebooks(codebooks))
+        self.weights = checkpoint.weights()
+        self.encoder = self.network("encoder")
+        self.decoder = self.network("decoder")
+
+    def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
+        return list(spread(lambda clip: np.concatenate(list(self.encode_stream([clip]))), clips, self.settings.threads))
+
+    def decode_blocks(self, frames: Array) -> Iterator[Floats]:
+        return self.decode_stream([frames])
+
+    def encode_stream(self, blocks: Iterable[Floats]) -> Iterator[Array]:
+        """Codes, as soon as blocks [samples, 2] at 48 kHz complete a frame. A partial last frame is dropped."""
+        encode = Pass(self.encoder, "encoder")
+        held = np.empty((0, CHANNELS), np.float32)
+        for block in map(np.asarray, blocks):
+            if block.ndim != 2 or block.shape[1] != CHANNELS or block.dtype.kind != "f":
+                raise UsageError(f"{self.name} streams floats [samples, 2], not {block.dtype} {list(block.shape)}")
+            block = block.astype(np.float32, copy=False)
+            check_samples(block)
+            held = np.concatenate([held, block]) if len(held) else block
+            for start, stop in even_spans(len(held) // FRAME, _CALL_FRAMES):
+                yield encode(held[start * FRAME : stop * FRAME], stop - start)[0][:, : self.layout.width]
+            held = held[len(held) // FRAME * FRAME :].copy()  # the caller may fill its block again
+
+    def decode_stream(self, blocks: Iterable[Array]) -> Iterator[Floats]:
+        """Samples [samples, 2], as soon as each block of codes [frames, codebooks] comes."""
+        return chain.from_iterable(map(self.start_decoding(), map(self.check_frames, blocks)))
+
+    def start_decoding(self) -> Callable[[Array], Iterator[Floats]]:
+        """A function that decodes one recording's next frames, each time that it is called."""
+        decode = Pass(self.decoder, "decoder")
+
+        def decode_more(block: Array) -> Iterator[Floats]:
+            codes = np.full((len(block), CODEBOOKS), CODEBOOK_SIZE)
+            codes[:, : block.shape[1]] = block
+            for start, stop in even_spans(len(codes), _CALL_FRAMES):
+                yield decode(codes[start:stop], stop - start)[0]
+
+        return decode_more
+
+
+def _check_config(checkpoint: Checkpoint) -> None:
+    """The larger MOSS codecs have the same `model_type`, and a window shows in no tensor's shape."""
+    config = checkpoint.config("config.json")
+    usual = config.get("causal_transformer_context_duration")
+    for side, stages in STAGES.items():
+        found = [
+            (given.get("num_layers"), given.get("num_heads"), given.get("context_duration", usual))
+            for given in config.get(f"{side}_kwargs", [])
+            if given.get("module_type") == "Transformer"
+        ]
+        if found != [(stage.layers, HEADS, stage.window * FRAME / (stage.steps * RATE)) for stage in stages]:
+            raise AuricleError(f"{checkpoint.source} is not MOSS-Audio-Tokenizer-Nano: its {side} has other stages")

@@ -1,0 +1,61 @@
+"""The two steps that speech is made of, each for a batch of sequences."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+from auricle.errors import AuricleError
+from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
+from auricle.models.moss_tts.prompt import Prompter
+from auricle.models.moss_tts.sampling import Chooser, rule_arrays
+from auricle.models.moss_tts.sizes import HEAD_SIZE, HEADS, LAYERS
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.network import Network
+from auricle.runtime.pages import Context, Pages
+from auricle.runtime.recipe import Recipe
+from auricle.runtime.settings import Settings
+
+PUBLISHED = "OpenMOSS-Team/MOSS-TTS-Nano"
+
+
+class Frames(NamedTuple):
+    """One for each sequence."""
+
+    stops: Array  # [rows]: the gate chose to stop, so the codes mean nothing
+    codes: Array  # [rows, 16]
+    gate_logits: Floats  # [rows, 2]: go on, stop
+    code_logits: Floats  # [rows, 16, 1024], before the penalty
+
+
+class MossTts:
+    def __init__(self, checkpoint: Checkpoint, global_settings: Settings, local_settings: Settings) -> None:
+        config = checkpoint.config("config.json")
+        if config.get("model_type") != "moss_tts_nano":
+            found = config.get("model_type")
+            raise AuricleError(f"{checkpoint.source} is not MOSS-TTS-Nano: its model_type is {found!r}")
+        self.prompter = Prompter(checkpoint.file("tokenizer.model"))
+        weights = checkpoint.weights("pytorch_model.bin", "model.safetensors")
+        self.global_network = Network(Recipe(f"{__package__}.network:global_network", weights), global_settings)
+        self.local_network = Network(Recipe(f"{__package__}.network:local_network", weights), local_settings)
+
+    def new_pages(self, room: int = 0) -> Pages:
+        return Pages(self.global_network, LAYERS, HEADS, HEAD_SIZE, room=room)
+
+    def read(self, pages: Pages, contexts: Sequence[Context], rows: Sequence[Array]) -> Floats:
+        """Add each sequence's rows to it, and give the global output [sequences, 768] at the last of each."""
+        counts = [len(own) for own in rows]
+        return self.global_network(np.concatenate(rows), np.cumsum(counts) - 1, *pages.extend(contexts, counts))[0]
+
+    def next_frames(self, hidden: Floats, choosers: Sequence[Chooser], forced: Array | None = None) -> Frames:
+        """What follows the outputs of `read`. `forced` codes [rows, 16] overrule the choice, to compare logits."""
+        choices, gate, logits = self.local_network(
+            hidden,
+            np.stack([chooser.random.random((1 + CODEBOOKS, 1), np.float32) for chooser in choosers], axis=1),
+            np.stack([chooser.penalties for chooser in choosers], axis=1),
+            np.full((CODEBOOKS, len(hidden), 1), -1) if forced is None else forced.T[..., None].astype(np.int64),
+            *rule_arrays([chooser.gate for chooser in choosers], 2),
+            *rule_arrays([chooser.codes for chooser in choosers], CODEBOOK_SIZE),
+        )
+        return Frames(choices[:, 0] == 1, choices[:, 1:], gate, logits.reshape(-1, CODEBOOKS, CODEBOOK_SIZE))

@@ -1,0 +1,163 @@
+"""MOSS-TTS-Nano's two networks. The global one takes a step for each frame; the local one then makes the frame."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from auricle.errors import AuricleError
+from auricle.models.layers.attention import rotation
+from auricle.models.layers.paged import PagedLayer, PagedTransformer, with_own_names
+from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
+from auricle.models.moss_tts.sizes import ASSISTANT_SLOT, AUDIO_END, HEAD_SIZE, HEADS, LAYERS, VOCABULARY, WIDTH
+from auricle.runtime.attention import Paging, paging_inputs
+from auricle.runtime.checkpoint import Weights
+from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, under
+
+_NAMES = {
+    ".h.": ".stack.layers.",
+    "ln_1": "attention_norm",
+    "attn.c_attn": "qkv",
+    "attn.c_proj": "out",
+    "ln_2": "mlp_norm",
+    "mlp.fc_in": "up",
+    "mlp.fc_out": "down",
+    "ln_f": "norm",
+}
+
+
+class Transformer(nn.Module):
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        frequencies = 1.0 / 10000 ** (torch.arange(0, HEAD_SIZE, 2, dtype=torch.float32, device="cpu") / HEAD_SIZE)
+        blocks = [PagedLayer(WIDTH, HEADS, 4 * WIDTH, gpt2=True) for _ in range(layers)]
+        self.stack = PagedTransformer(blocks, frequencies)
+        self.norm = nn.LayerNorm(WIDTH)
+
+
+class Global(nn.Module):
+    def __init__(self, transformer: Transformer, words: Tensor, codebooks: list[Tensor]) -> None:
+        super().__init__()
+        self.transformer = transformer
+        self.vectors = nn.Buffer(torch.cat([words, *(F.pad(book, (0, 0, 0, 1)) for book in codebooks)]))
+        starts = [0, *(VOCABULARY + book * (CODEBOOK_SIZE + 1) for book in range(CODEBOOKS))]
+        self.starts = nn.Buffer(torch.tensor(starts))
+
+    def forward(self, rows: Tensor, wanted: Tensor, *paging: Tensor) -> Tensor:
+        """Rows [steps, 17] of an id and 16 codes, to the output [wanted, 768] at the steps that are asked for."""
+        x = F.embedding(rows + self.starts, self.vectors).sum(dim=1)
+        return self.transformer.norm(self.transformer.stack(x, Paging(*paging), wanted))
+
+
+class Sampler:
+    """Each row's rule for choosing among logits. Greedy choice is the rule that leaves one candidate."""
+
+    def __init__(self, temperature: Tensor, top_p: Tensor, beyond_top_k: Tensor) -> None:
+        """The first two are [rows, 1]. `beyond_top_k` [rows, ranks] is 0 at a rank that may be chosen, else -inf."""
+        self.temperature, self.top_p, self.beyond_top_k = temperature, top_p, beyond_top_k
+
+    def shares(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The candidates from the likeliest down, their running sum of probability, and that sum at the last kept."""
+        best, candidates = logits.topk(self.beyond_top_k.shape[1])
+        probabilities = (best / self.temperature + self.beyond_top_k).softmax(dim=1)
+        running = probabilities.cumsum(dim=1)
+        total = (running * (running - probabilities <= self.top_p)).amax(dim=1, keepdim=True)
+        return candidates, running, total
+
+    def __call__(self, logits: Tensor, draw: Tensor) -> Tensor:
+        """The choice [rows, 1], by a uniform `draw` [rows, 1] in [0, 1)."""
+        candidates, running, total = self.shares(logits)
+        return candidates.gather(1, (running < draw * total).sum(dim=1, keepdim=True))
+
+
+def penalize(logits: Tensor, penalties: Tensor) -> Tensor:
+    return torch.where(logits < 0, logits * penalties, logits / penalties)
+
+
+class Local(nn.Module):
+    """All 17 steps of a frame and their choices, so that no Python runs between them.
+
+    It has one layer, so from the second step on the query, key and value depend on nothing but the token before.
+    They are looked up, which spares a quarter of the weights that a step would read.
+    """
+
+    def __init__(self, transformer: Transformer, words: Tensor, codebooks: list[Tensor]) -> None:
+        super().__init__()
+        (layer,) = transformer.stack.layers
+        assert isinstance(layer, PagedLayer)
+        self.layer, self.norm = layer, transformer.norm
+        self.gate = nn.Buffer(words[[ASSISTANT_SLOT, AUDIO_END]])
+        self.heads = nn.ParameterList(codebooks)
+        tables = []
+        for position, x in enumerate([words[[ASSISTANT_SLOT]], *codebooks[:-1]], start=1):
+            turn = rotation(torch.tensor([[position]]), transformer.stack.frequencies)
+            queries, keys, values = layer.project(x, *turn)
+            tables.append(torch.cat([x, queries * HEAD_SIZE**-0.5, keys, values], dim=1))
+        self.tables = nn.ParameterList(tables)
+
+    def forward(
+        self, hidden: Tensor, draws: Tensor, penalties: Tensor, forced: Tensor, *rules: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """From the global output [rows, 768]: the choices [rows, 17], the gate's logits, and the codes' logits.
+
+        The first choice is the gate's: 1 is to stop. `draws` is [17, rows, 1] and `penalties` [16, rows, 1024].
+        `forced` [16, rows, 1] overrules a code unless it is -1. `rules` are the gate's `Sampler`, then the codes'.
+        """
+        by_head = (-1, HEADS, 1, HEAD_SIZE)
+        h = self.layer.attention_norm(hidden)  # position 0 is not turned, and attends to itself alone
+        keys, values = self.layer.key(h), self.layer.value(h)
+        gate = F.linear(self.norm(self.layer.finish(hidden, values)), self.gate)
+        gate_draw, *code_draws = draws.unbind()
+        choices, all_logits = [Sampler(*rules[:3])(gate, gate_draw)], []
+        keys, values = keys.reshape(by_head), values.reshape(by_head)
+        choose, token = Sampler(*rules[3:]), torch.zeros_like(choices[0])
+        steps = zip(self.tables, self.heads, code_draws, penalties.unbind(), forced.unbind(), strict=True)
+        for table, head, draw, penalty, given in steps:
+            x, query, key, value = F.embedding(token, table).reshape(-1, 4 * HEADS, 1, HEAD_SIZE).split(HEADS, dim=1)
+            keys, values = torch.cat([keys, key], dim=2), torch.cat([values, value], dim=2)
+            heard = (query @ keys.transpose(2, 3)).softmax(dim=3) @ values
+            logits = F.linear(self.norm(self.layer.finish(x.reshape(-1, WIDTH), heard.reshape(-1, WIDTH))), head)
+            token = torch.where(given < 0, choose(penalize(logits, penalty), draw), given)
+            choices.append(token)
+            all_logits.append(logits)
+        return torch.cat(choices, dim=1), gate, torch.cat(all_logits, dim=1)
+
+
+def global_network(weights: Weights) -> Graph:
+    module = Global(_transformer(weights, "transformer.", LAYERS), *_embeddings(weights))
+    rows, wanted = torch.zeros(5, 1 + CODEBOOKS, dtype=torch.int64), torch.tensor([2, 4])
+    return Graph(module, [Input(rows, (0,)), Input(wanted, (0,)), *paging_inputs(LAYERS, HEADS, HEAD_SIZE, 5)])
+
+
+def local_network(weights: Weights) -> Graph:
+    module = Local(_transformer(weights, "local_transformer.", 1), *_embeddings(weights))
+    rows = 3
+    inputs = [
+        Input(torch.zeros(rows, WIDTH), (0,)),
+        Input(torch.zeros(1 + CODEBOOKS, rows, 1), (1,)),
+        Input(torch.ones(CODEBOOKS, rows, CODEBOOK_SIZE), (1,)),
+        Input(torch.zeros(CODEBOOKS, rows, 1, dtype=torch.int64), (1,)),
+    ]
+    for _ in range(2):
+        inputs += [Input(torch.ones(rows, 1), (0,)), Input(torch.ones(rows, 1), (0,))]
+        inputs.append(Input(torch.zeros(rows, 2), (0, 1)))
+    return Graph(module, inputs)
+
+
+def _transformer(weights: Weights, prefix: str, layers: int) -> Transformer:
+    tensors = under(prefix, with_own_names(read_tensors(weights, prefix), _NAMES, HEADS))
+    tensors.pop("wte.weight", None)
+    with torch.device("meta"):
+        transformer = Transformer(layers)
+    return load_strictly(transformer, tensors)
+
+
+def _embeddings(weights: Weights) -> tuple[Tensor, list[Tensor]]:
+    """Of the text ids, and of each codebook. They serve as the output heads too."""
+    shapes = {"transformer.wte.weight": (VOCABULARY, WIDTH)}
+    shapes |= {f"audio_embeddings.{book}.weight": (CODEBOOK_SIZE, WIDTH) for book in range(CODEBOOKS)}
+    tensors = read_tensors(weights, *shapes)
+    for name, shape in shapes.items():
+        if name not in tensors or tensors[name].shape != shape:
+            raise AuricleError(f"the checkpoint's tensors do not fit this model: it has no {name} of {list(shape)}")
+    words, *codebooks = (tensors[name] for name in shapes)
+    return words, codebooks

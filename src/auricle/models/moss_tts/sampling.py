@@ -1,0 +1,42 @@
+"""How one chunk's codes are chosen: its rules, its own random stream, and what it has said already."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from auricle.audio.arrays import Array
+from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
+
+_FLOAT32_SAFE = (1e-6, 1e6)  # beyond which a temperature or a penalty has no more effect, short of overflowing
+
+
+@dataclass(frozen=True)
+class Rule:
+    temperature: float = 1.0
+    top_k: int = 0  # 0 is off
+    top_p: float = 1.0  # 0 and 1 are off
+
+
+GREEDY = Rule(top_k=1)
+
+
+class Chooser:
+    def __init__(self, gate: Rule, codes: Rule, penalty: float, random: np.random.Generator) -> None:
+        self.gate, self.codes, self.random = gate, codes, random
+        self.penalties = np.ones((CODEBOOKS, CODEBOOK_SIZE), np.float32)
+        self._penalty = np.clip(penalty, *_FLOAT32_SAFE)
+
+    def note(self, frame: Array) -> None:
+        """Penalize these codes from now on, each in its own codebook."""
+        self.penalties[np.arange(len(frame)), frame] = self._penalty
+
+
+def rule_arrays(rules: Sequence[Rule], choices: int) -> list[Array]:
+    """The arguments of `network.Sampler`. It sorts only as many candidates as the widest rule needs."""
+    kept = np.array([[min(rule.top_k or choices, choices)] for rule in rules])
+    return [
+        np.clip([[rule.temperature] for rule in rules], *_FLOAT32_SAFE).astype(np.float32),
+        np.array([[rule.top_p if 0 < rule.top_p < 1 else 2] for rule in rules], np.float32),
+        np.where(np.arange(kept.max()) < kept, np.float32(0), np.float32(-np.inf)),
+    ]

@@ -1,0 +1,71 @@
+"""Make a voice from a recording."""
+
+import hashlib
+import logging
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from auricle.audio import Audio, AudioLike, as_audio
+from auricle.errors import AudioError, AuricleError
+from auricle.files import PathLike, cache_folder
+from auricle.models import create
+from auricle.models.moss_codec import MossCodec
+from auricle.runtime.digest import text_digest
+from auricle.runtime.settings import Settings
+from auricle.speech.options import Options
+from auricle.speech.voice import MAX_SECONDS, SUFFIX, Voice
+
+log = logging.getLogger(__name__)
+
+_MIN_SECONDS, _ADVISED_SECONDS = 1, 20
+_SILENCE = 1e-3  # peak, about the mean: -60 dB
+_CACHED = 64  # recordings
+
+
+def load_codec(checkpoint: PathLike | None, settings: Settings) -> MossCodec:
+    codec = create("moss", checkpoint, settings)
+    assert isinstance(codec, MossCodec)
+    return codec
+
+
+def clone(codec: MossCodec, recording: AudioLike, text: str | None = None) -> Voice:
+    """The same samples are encoded only once, whatever file they come in."""
+    Options(reference_text=text)
+    audio = _reference(recording)
+    assert codec.weights
+    samples = hashlib.sha256(np.ascontiguousarray(audio.samples)).hexdigest()
+    key = text_digest(samples, audio.rate, audio.channels, codec.encoder.recipe.digest(), codec.settings.precision)
+    kept = cache_folder() / "references" / f"{key[:32]}{SUFFIX}"
+    with suppress(AuricleError):
+        return replace(Voice.load(kept), text=text)
+    voice = Voice(codec.encode(audio), codec.weights.digest)
+    with suppress(OSError):  # a read-only cache only costs time
+        kept.unlink(missing_ok=True)
+        voice.save(kept)
+        for old in sorted(kept.parent.glob(f"*{SUFFIX}"), key=os.path.getmtime)[:-_CACHED]:
+            old.unlink()
+    return replace(voice, text=text)
+
+
+def _reference(recording: AudioLike) -> Audio:
+    path = os.fspath(recording) if isinstance(recording, str | os.PathLike) else None
+    if path is None:
+        audio = as_audio(recording)
+    else:
+        from auricle.audio.read import open_audio
+
+        with open_audio(path) as reader:
+            audio = Audio(reader.read(MAX_SECONDS * reader.rate + 1), reader.rate)
+    advice = f"5 to {_ADVISED_SECONDS} s of clear speech works best"
+    if audio.duration > MAX_SECONDS:
+        raise AudioError("too long", f"a voice's recording may last {MAX_SECONDS} s at most, and {advice}", path)
+    if audio.duration < _MIN_SECONDS:
+        raise AudioError("too short", f"it lasts {audio.duration:.2f} s, and a voice needs {_MIN_SECONDS} s", path)
+    if max(np.ptp(channel) for channel in audio.samples.T) < 2 * _SILENCE:
+        raise AudioError("silent", "there is no voice in it to clone", path)
+    if audio.duration > _ADVISED_SECONDS:
+        log.warning("%s is too long for good results, at %.0f s: %s.", path or "The recording", audio.duration, advice)
+    return audio

@@ -1,0 +1,204 @@
+"""Advance every chunk that is being spoken by one frame a step, in one batch, whoever asked for it.
+
+One thread does the steps. Others `submit` takes, `wait` for their frames and `cancel` them, at any time. The thread
+never waits for a reader: a take runs to its end, gives back its attention state, and keeps only its codes.
+"""
+
+import atexit
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from auricle.audio.arrays import Array
+from auricle.models.moss_codec.sizes import FRAME, RATE
+from auricle.models.moss_tts.model import MossTts
+from auricle.models.moss_tts.prompt import Prompt, audio_rows
+from auricle.models.moss_tts.sampling import Chooser
+from auricle.runtime.pages import Context, Pages
+
+Stop = Literal["end", "max_tokens", "closed"]
+
+FRAME_SECONDS = FRAME / RATE
+BATCH = 12  # takes under way, beyond which only those that a reader is waiting for may start
+
+_PROMPT_ROWS = 96  # read in one step, so that a newcomer's prompt holds up the others' frames only briefly
+_SAFE_LEAD = 1.0  # seconds of speech in hand, below which a listener's take does not share steps with later ones
+_PREFIX_ROWS = 2048  # of voices' prefixes, kept for the next request
+_ROOM = 8192  # rows
+
+
+@dataclass(eq=False)
+class Take:
+    """One attempt to say one chunk."""
+
+    prompt: Prompt
+    chooser: Chooser
+    max_frames: int
+    codebooks: int
+    awaited: bool = False  # a reader wants this one now, and not only later
+    played_from: float | None = None  # when its listener hears its first frame, by `time.perf_counter`
+    frames: list[Array] = field(default_factory=list)
+    stop: Stop | None = None
+    error: BaseException | None = None
+    prompt_seconds: float = 0.0  # its share of the steps that it was in
+    frame_seconds: float = 0.0
+
+    def lead(self, now: float) -> float:
+        return math.inf if self.played_from is None else self.played_from + len(self.frames) * FRAME_SECONDS - now
+
+
+@dataclass(eq=False)
+class _Sequence:
+    context: Context
+    unread: Array  # rows
+
+
+class Scheduler:
+    def __init__(self, model: MossTts) -> None:
+        self._model = model
+        self._changed = threading.Condition()  # guards the two below, and each take's `frames` and `stop`
+        self._takes: list[Take] = []
+        self._thread: threading.Thread | None = None
+        # Only the thread touches these.
+        self._pages: Pages | None = None
+        self._started: dict[Take, _Sequence] = {}
+        self._prefixes: OrderedDict[bytes, _Sequence] = OrderedDict()
+
+    @property
+    def active(self) -> int:
+        """Takes that are queued or hold a slot."""
+        with self._changed:
+            return len({*self._takes, *self._started.copy()})
+
+    def submit(self, takes: Iterable[Take]) -> None:
+        with self._changed:
+            self._takes += takes
+            if self._takes and not self._thread:
+                self._thread = threading.Thread(target=self._work, name="auricle-speech", daemon=True)
+                atexit.register(self._halt)
+                self._thread.start()
+
+    def cancel(self, takes: Iterable[Take]) -> None:
+        """Their slots are free once the step under way is done."""
+        with self._changed:
+            for take in takes:
+                take.stop = take.stop or "closed"
+            self._changed.notify_all()
+
+    def wait(self, take: Take, frames: float = math.inf) -> tuple[int, Stop | None]:
+        """Wait until the take has so many frames or has stopped, and give both."""
+        with self._changed:
+            take.awaited = True
+            self._changed.wait_for(lambda: take.stop or len(take.frames) >= frames)
+            if take.error:
+                raise take.error
+            return len(take.frames), take.stop
+
+    def _halt(self) -> None:
+        """A thread that is still inside OpenVINO when the interpreter ends would crash it."""
+        self.cancel(self._takes)
+        if thread := self._thread:
+            thread.join()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._takes = [take for take in self._takes if not take.stop]
+                self._release()
+                if not self._takes:
+                    self._thread = None
+                    atexit.unregister(self._halt)
+                    return
+                due = self._due()
+            try:
+                self._step(due)
+            except Exception as error:  # the attention state may be half written, so nothing that used it goes on
+                with self._changed:
+                    for take in {*due, *self._started}:
+                        take.error, take.stop = error, "closed"
+                    self._pages, self._started, self._prefixes = None, {}, OrderedDict()
+                    self._changed.notify_all()
+
+    def _release(self) -> None:
+        if not self._pages:
+            return
+        for take in [take for take in self._started if take.stop]:
+            self._pages.release(self._started.pop(take).context)
+        rows = sum(prefix.context.length for prefix in self._prefixes.values())
+        if rows > _PREFIX_ROWS:
+            needed = {take.prompt.prefix.tobytes() for take in self._takes if take not in self._started}
+            for key in [key for key in self._prefixes if key not in needed]:  # the least recently used first
+                if rows > _PREFIX_ROWS:
+                    rows -= self._prefixes[key].context.length
+                    self._pages.release(self._prefixes.pop(key).context)
+
+    def _due(self) -> list[Take]:
+        """Every awaited take; and, unless a listener is about to run dry, as many others as fill the batch."""
+        now = time.perf_counter()
+        due = [take for take in self._takes if take.awaited]
+        if any(take.lead(now) < _SAFE_LEAD for take in due):
+            return due
+        due += [take for take in self._started if take not in due]
+        return due + [take for take in self._takes if take not in due][: max(0, BATCH - len(due))]
+
+    def _step(self, due: list[Take]) -> None:
+        began = time.perf_counter()
+        self._pages = pages = self._pages or self._model.new_pages(_ROOM)
+        reading: dict[_Sequence, tuple[Take, Array]] = {}
+        allowance = _PROMPT_ROWS
+        for take in due:
+            sequence = self._sequence(take, pages)
+            if sequence in reading or not (take.frames or allowance):
+                continue
+            rows = sequence.unread[: 1 if take.frames else allowance]
+            allowance -= 0 if take.frames else len(rows)
+            reading[sequence] = take, rows
+        hidden = self._model.read(pages, [each.context for each in reading], [rows for _, rows in reading.values()])
+        read = time.perf_counter()
+        each_row = (read - began) / sum(len(rows) for _, rows in reading.values())
+        ready = {}
+        for index, (sequence, (take, rows)) in enumerate(reading.items()):
+            sequence.unread = sequence.unread[len(rows) :]
+            if take.frames:
+                take.frame_seconds += each_row
+            else:
+                take.prompt_seconds += each_row * len(rows)
+            if sequence is self._started.get(take) and not len(sequence.unread):
+                ready[take] = index
+        if ready:
+            frames = self._model.next_frames(hidden[list(ready.values())], [take.chooser for take in ready])
+            share = (time.perf_counter() - read) / len(ready)
+            with self._changed:
+                for take, stops, codes in zip(ready, frames.stops, frames.codes, strict=True):
+                    take.frame_seconds += share
+                    self._add(take, None if stops else np.array(codes[: take.codebooks]))
+                self._changed.notify_all()
+
+    def _sequence(self, take: Take, pages: Pages) -> _Sequence:
+        """What to read next for the take: its voice's prefix, which is read once for all, then its own rows."""
+        if take not in self._started:
+            key = take.prompt.prefix.tobytes()
+            prefix = self._prefixes.setdefault(key, _Sequence(Context(), take.prompt.prefix))
+            self._prefixes.move_to_end(key)
+            if len(prefix.unread):
+                return prefix
+            self._started[take] = _Sequence(pages.fork(prefix.context), take.prompt.rest)
+        return self._started[take]
+
+    def _add(self, take: Take, frame: Array | None) -> None:
+        if take.stop:
+            return
+        if frame is None:
+            take.stop = "end"
+            return
+        take.frames.append(frame)
+        take.chooser.note(frame)
+        self._started[take].unread = audio_rows(frame[None])
+        if len(take.frames) == take.max_frames:
+            take.stop = "max_tokens"

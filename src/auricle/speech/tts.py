@@ -1,0 +1,197 @@
+"""`TTS`: text in, speech out."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from auricle.audio import Audio, AudioLike
+from auricle.audio.arrays import Array
+from auricle.errors import UsageError
+from auricle.files import PathLike
+from auricle.models.moss_codec import MossCodec
+from auricle.models.moss_codec.sizes import CHANNELS, RATE
+from auricle.models.moss_tts.model import PUBLISHED, MossTts
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.network import Network
+from auricle.runtime.settings import Settings
+from auricle.speech.chunks import has_words, split_text
+from auricle.speech.cloning import clone, load_codec
+from auricle.speech.options import MAX_TEXT, Options
+from auricle.speech.precision import check_weight_type, for_decoding, for_generation, with_weights
+from auricle.speech.scheduler import Scheduler
+from auricle.speech.spoken import normalize
+from auricle.speech.stream import Chunk, Script, Stream, Timings
+from auricle.speech.voice import SUFFIX, Voice, VoiceStore
+
+VoiceLike = Voice | AudioLike | None  # a string is a saved voice's name, or a path
+
+_MAX_CHUNK_TOKENS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    audio: Audio
+    codes: Array = field(repr=False)  # [frames, 16], of all chunks in turn
+    seed: int
+    chunks: list[Chunk]
+    timings: Timings
+
+
+@dataclass(frozen=True)
+class _Engine:
+    model: MossTts
+    scheduler: Scheduler
+    decoder: MossCodec
+
+
+class TTS:
+    """MOSS-TTS-Nano and its codec. Any number of threads may speak at once: their chunks share one batch."""
+
+    def __init__(
+        self,
+        checkpoint: PathLike | None = None,
+        *,
+        codec: PathLike | None = None,
+        precision: str = "auto",
+        device: str = "auto",
+        threads: int | None = None,
+        weight_type: str | None = None,
+        global_weight_type: str | None = None,
+        local_frame_weight_type: str | None = None,
+    ) -> None:
+        self._weight_types = (global_weight_type or weight_type, local_frame_weight_type or weight_type)
+        on_cpu = device == "auto" and "q8_0" in self._weight_types
+        self._settings = Settings.choose(precision, "cpu" if on_cpu else device, threads)
+        self._automatic = precision == "auto"
+        check_weight_type("weight_type", weight_type, self._settings)
+        check_weight_type("global_weight_type", global_weight_type, self._settings)
+        check_weight_type("local_frame_weight_type", local_frame_weight_type, self._settings)
+        self._checkpoint = Checkpoint(PUBLISHED) if checkpoint is None else Checkpoint.at(checkpoint)
+        self._prompter = MossTts(self._checkpoint, self._settings, self._settings).prompter
+        exact = replace(self._settings, precision="f32")  # voices are encoded as upstream encodes them
+        self.codec = load_codec(codec or _codec_inside(self._checkpoint), exact)
+        self.voices = VoiceStore()
+        self._loading = threading.Lock()
+        self._engine: _Engine | None = None
+
+    def clone(self, recording: AudioLike, text: str | None = None) -> Voice:
+        """A voice from 5 to 20 s of one person's speech. `text`, what they say, is kept for `reference_text`."""
+        return clone(self.codec, recording, text)
+
+    def voice(self, source: Voice | AudioLike) -> Voice:
+        """The voice that a saved name, a voice's file or a recording stands for."""
+        if isinstance(source, str) and (source in self.voices or _is_only_a_name(source)):
+            source = self.voices.load(source)
+        elif isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(SUFFIX):
+            source = Voice.load(source)
+        if not isinstance(source, Voice):
+            return self.clone(source)
+        assert self.codec.weights
+        if source.codec != self.codec.weights.digest:
+            raise UsageError("this voice was made with other codec weights: clone it again from its recording")
+        return source
+
+    def speak(self, text: str, voice: VoiceLike = None, **options: Any) -> Speech:
+        """All of the speech, when it is done. `options` are the fields of `Options`."""
+        samples = bytearray()  # grows in place, so a long text's sound is never in memory twice
+        with self.recite(text, voice, **options) as stream:
+            for audio in stream:
+                samples += audio.samples.data
+        whole = Audio(np.frombuffer(samples, np.float32).reshape(-1, CHANNELS), RATE)
+        codes = np.concatenate([chunk.codes for chunk in stream.chunks])
+        return Speech(whole, codes, stream.seed, stream.chunks, stream.timings)
+
+    def stream(self, text: str, voice: VoiceLike = None, **options: Any) -> Stream:
+        """Audio as soon as it is made, for a listener. A wrong call fails here; the work starts at the first read."""
+        return self._open(text, voice, options, live=True)
+
+    def recite(self, text: str, voice: VoiceLike = None, **options: Any) -> Stream:
+        """The audio of `speak` in pieces, each once its chunk is final: for a text too long to hold in memory."""
+        return self._open(text, voice, options, live=False)
+
+    def load(self) -> None:
+        """Choose the precision and load the networks now, and not in the first call."""
+        self._loaded()
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return self._loaded().scheduler
+
+    @property
+    def precisions(self) -> dict[str, str]:
+        """Each network's arithmetic, and how its weights are stored."""
+        engine = self._loaded()
+        parts = {"global": engine.model.global_network, "local": engine.model.local_network, "codec": engine.decoder}
+        return {name: f"{part.settings.precision}, {part.settings.stored_as} weights" for name, part in parts.items()}
+
+    def _open(self, text: str, voice: VoiceLike, given: dict[str, Any], live: bool) -> Stream:
+        began = time.perf_counter()
+        options = Options.named(given)
+        transcript = options.reference_text
+        if transcript is not None and voice is None:
+            raise UsageError("reference_text is what a voice's recording says, so it needs a voice")
+        if transcript is not None and options.normalize:
+            transcript = normalize(transcript)
+        texts = self._chunks(text, options)
+        chunked = time.perf_counter()
+        reference = None if voice is None else self.voice(voice).codes[:, : options.active_codebooks]
+        voiced = time.perf_counter()
+        engine = self._loaded()
+        timings = Timings(text=chunked - began, voice=voiced - chunked, load=time.perf_counter() - voiced)
+        script = Script(texts, reference, transcript, options, began, timings)
+        return Stream(script, self._prompter, engine.scheduler, engine.decoder, live)
+
+    def _chunks(self, text: str, options: Options) -> list[str]:
+        if not isinstance(text, str):
+            raise UsageError(f"the text must be a string, not {type(text).__name__}")
+        if len(text) > MAX_TEXT:
+            raise UsageError(f"the text has more than {MAX_TEXT:,} characters, which is the most")
+        by_lines = options.text_chunk_mode == "endline"  # clean-up would join them
+        if options.normalize:
+            text = normalize(text, keep_lines=by_lines)
+        if not has_words(text):
+            raise UsageError("the text has nothing to say: it needs a letter or a digit")
+        texts = split_text(text, options.text_chunk_mode, options.text_chunk_size, self._count)
+        if (longest := max(map(self._count, texts))) > _MAX_CHUNK_TOKENS:
+            raise UsageError(
+                f"a chunk has {longest:,} tokens, and {_MAX_CHUNK_TOKENS:,} is the most: "
+                "change text_chunk_size or text_chunk_mode"
+            )
+        return texts
+
+    def _count(self, text: str) -> int:
+        return len(self._prompter.tokens(text))
+
+    def _loaded(self) -> _Engine:
+        with self._loading:
+            self._engine = self._engine or self._load()
+            return self._engine
+
+    def _load(self) -> _Engine:
+        generation = self._settings
+        decoding = self._settings if self._settings.precision == "bf16" else self.codec.settings
+        if self._automatic:
+            decoding = for_decoding(self.codec)
+            if not all(self._weight_types):
+                generation = for_generation(self._checkpoint, generation)
+        model = MossTts(self._checkpoint, *(with_weights(generation, own) for own in self._weight_types))
+        assert self.codec.checkpoint
+        decoder = MossCodec(self.codec.name, self.codec.checkpoint, decoding)
+        with ThreadPoolExecutor(self._settings.threads) as pool:
+            list(pool.map(Network.prepare, [model.local_network, model.global_network, decoder.decoder]))
+        return _Engine(model, Scheduler(model), decoder)
+
+
+def _codec_inside(checkpoint: Checkpoint) -> str | None:
+    """Where audio.cpp's layout keeps it."""
+    folder = os.path.join(checkpoint.source, "audio_tokenizer")
+    return folder if checkpoint.is_local and os.path.isdir(folder) else None
+
+
+def _is_only_a_name(source: str) -> bool:
+    return not (os.path.exists(source) or os.path.dirname(source) or os.path.splitext(source)[1])

@@ -1,0 +1,127 @@
+"""A voice is the codes of a recording. It is a plain value, kept as one safetensors file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from auricle.audio.arrays import Array
+from auricle.errors import AuricleError, UsageError
+from auricle.files import PathLike, data_folder, replacing
+from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS, FRAME, RATE
+
+SUFFIX = ".safetensors"
+MAX_SECONDS = 120
+
+_FORMAT, _VERSION = "auricle-voice", "1"
+_NAME = re.compile(r"\w[\w.-]{0,47}")
+
+
+@dataclass(frozen=True, eq=False)
+class Voice:
+    codes: Array  # [frames, 16]
+    codec: str  # the digest of the codec's weights: under other weights the codes mean other sounds
+    text: str | None = None  # what the recording says
+
+    def __post_init__(self) -> None:
+        codes = np.asarray(self.codes)
+        most = MAX_SECONDS * RATE // FRAME
+        if codes.ndim != 2 or codes.shape[1] != CODEBOOKS or not 1 <= len(codes) <= most:
+            raise UsageError(f"a voice's codes are [1 to {most} frames, {CODEBOOKS}], not {list(codes.shape)}")
+        if codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= CODEBOOK_SIZE:
+            raise UsageError(f"a voice's codes are whole numbers from 0 to {CODEBOOK_SIZE - 1}")
+        codes = codes.astype(np.int64)
+        codes.flags.writeable = False
+        object.__setattr__(self, "codes", codes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Voice) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self._content())
+
+    def _content(self) -> tuple[bytes, str, str | None]:
+        return self.codes.tobytes(), self.codec, self.text
+
+    @property
+    def duration(self) -> float:
+        """In seconds."""
+        return len(self.codes) * FRAME / RATE
+
+    def save(self, path: PathLike) -> None:
+        """Write a file. It may replace a voice, but nothing else."""
+        path = Path(path)
+        if path.exists() and path.stat().st_size and not _is_voice(path):
+            raise UsageError(f"{path} exists and is not a voice, so it is left as it is")
+        notes = {"format": _FORMAT, "version": _VERSION, "codec": self.codec}
+        if self.text is not None:
+            notes["text"] = self.text.encode(errors="replace").decode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as temporary:
+            temporary.write_bytes(save({"codes": np.ascontiguousarray(self.codes, np.int16)}, notes))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Voice":
+        try:
+            with safe_open(path, "np") as file:
+                notes = file.metadata() or {}
+                if notes.get("format") != _FORMAT:
+                    raise AuricleError(f"{path} is not a voice. Make one with `auricle voice add`.")
+                if notes.get("version") != _VERSION:
+                    raise AuricleError(f"{path} is a voice of format {notes.get('version')}: upgrade auricle to use it")
+                return cls(file.get_tensor("codes"), notes["codec"], notes.get("text"))
+        except (SafetensorError, OSError, KeyError, TypeError, UsageError) as error:
+            raise AuricleError(f"cannot read the voice {path}: {error}") from None
+
+
+class VoiceStore:
+    """The voices that the user has saved by name."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or data_folder() / "voices"
+
+    def names(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob(f"*{SUFFIX}") if _NAME.fullmatch(path.stem))
+
+    def __contains__(self, name: str) -> bool:
+        return bool(_NAME.fullmatch(name)) and self.path(name).is_file()
+
+    def path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise UsageError(f"a voice's name is up to 48 letters, digits, '_', '-' and '.', not {name!r}")
+        return self.folder / f"{name}{SUFFIX}"
+
+    def load(self, name: str) -> Voice:
+        return Voice.load(self._existing(name))
+
+    def check_free(self, name: str) -> None:
+        if self.path(name).exists():
+            raise UsageError(f"there is a voice named {name!r} already: remove it first, or choose another name")
+
+    def add(self, name: str, voice: Voice, *, replace: bool = False) -> None:
+        if not replace:
+            self.check_free(name)
+        voice.save(self.path(name))
+
+    def remove(self, name: str) -> None:
+        path = self._existing(name)
+        if not _is_voice(path):
+            raise AuricleError(f"{path} cannot be read as a voice, so it is left for you to delete")
+        path.unlink(missing_ok=True)
+
+    def _existing(self, name: str) -> Path:
+        if name not in self:
+            known = f"The saved voices are {', '.join(names)}." if (names := self.names()) else "None is saved yet."
+            raise UsageError(f"there is no voice named {name!r}. {known}")
+        return self.path(name)
+
+
+def _is_voice(path: Path) -> bool:
+    try:
+        with safe_open(path, "np") as file:
+            return (file.metadata() or {}).get("format") == _FORMAT
+    except (SafetensorError, OSError):
+        return False
