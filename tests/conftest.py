@@ -1,4 +1,5 @@
 import os
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -38,3 +39,26 @@ def speech(shared):
 def stand_in(shared, home):
     """Gives the folder of a reference pack's stand-in checkpoint, written on first use."""
     return lambda pack: support.stand_in(pack, home / "stand-ins")
+
+
+@pytest.fixture(scope="session")
+def mel(tmp_path_factory):
+    """`--to` for a quick output that needs no download: Whisper's mel, from a folder with only a config."""
+    folder = tmp_path_factory.mktemp("whisper-config")
+    (folder / "config.json").write_text('{"model_type": "whisper", "num_mel_bins": 80}')
+    return f"mel:whisper-mel={folder}"
+
+
+@pytest.fixture
+def sabotage(tmp_path, monkeypatch):
+    """Gives a function that makes every Python process started from now on run some code first."""
+
+    def install(code):
+        folder = tmp_path / "site"
+        folder.mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text(textwrap.dedent(code))
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", str(folder))
+        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+    return install

@@ -27,6 +27,7 @@ _HOMES = {
     "clean": "auricle.models.cleaner",
     "encode": "auricle.corpus.job",
     "export": "auricle.corpus.export",
+    "report": "auricle.corpus.report",
     "load": "auricle.models",
 }
 __all__ = list(_HOMES)

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import numpy as np
 import soundfile
@@ -24,6 +24,8 @@ BLOCK_SAMPLES = 1 << 19  # over all channels
 _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"NIST", b".snd", b"caff")
 _PCM = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # FLAC's subtypes are PCM_ too
 _UNKNOWN_LENGTH = 1 << 62
+_MAX_LEAP_SECONDS = 0.15  # timestamps jitter by up to a packet
+_MAX_FRAMING_BYTES = 256  # between two packets
 
 
 @dataclass
@@ -124,13 +126,30 @@ class _Nameless:
         self.read, self.seek, self.tell = file.read, file.seek, file.tell
 
 
+def _packets(container: "av.container.InputContainer", stream: "av.AudioStream") -> Iterator["av.Packet[Any]"]:
+    """The Ogg and Matroska readers step over damage without a word, and only a leap in time shows it.
+
+    In Matroska a recorder may have paused, so there it counts only if bytes were passed over too.
+    """
+    ogg = container.format.name == "ogg"
+    watched = ogg or (container.format.name.startswith("matroska") and len(container.streams) == 1)
+    tick, due, end = float(stream.time_base or 0), None, 0
+    for packet in container.demux(stream):
+        if watched and packet.pts is not None:
+            leaps = due is not None and (packet.pts - due) * tick > _MAX_LEAP_SECONDS
+            if leaps and (ogg or (packet.pos or 0) - end > _MAX_FRAMING_BYTES):
+                raise _damaged(f"the sound before {packet.pts * tick:.1f} s is missing")
+            due, end = packet.pts + (packet.duration or 0), (packet.pos or 0) + packet.size
+        yield packet
+
+
 def _frames(container: "av.container.InputContainer", stream: "av.AudioStream") -> Iterator["av.AudioFrame"]:
     """Bad packets before or after the sound are tags and padding. One in the middle is a hole."""
     import av
 
     seconds, hole = 0.0, False
     try:
-        for packet in container.demux(stream):
+        for packet in _packets(container, stream):
             try:
                 decoded = packet.decode()
             except av.FFmpegError:

@@ -173,4 +173,4 @@ class ShardFile:
 def entry_from_json(values: list[Any]) -> Entry:
     entry = Entry(*values)
     stamp, skip = entry.stamp and Stamp(*entry.stamp), entry.skip and Skip(*entry.skip)
-    return entry._replace(stamp=stamp, skip=skip, columns=tuple(entry.columns))
+    return entry._replace(stamp=stamp, skip=skip, givers=tuple(entry.givers), columns=tuple(entry.columns))

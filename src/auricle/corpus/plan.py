@@ -76,7 +76,7 @@ class Plan:
             aside = store.private / f"damaged-{path.stem}-{path.stat().st_mtime_ns}"
             path.rename(aside)
             log.warning("%s is damaged, and was moved to %s. Its recordings are encoded again when named.", path, aside)
-        store.write(_PLAN, json.dumps([[*slot, *entry[:7]] for slot, entry in self.promised.items()]))
+        store.write(_PLAN, json.dumps([[*slot, *entry[:6]] for slot, entry in self.promised.items()]))
 
     def work(self, columns: Collection[str]) -> dict[int, dict[int, Recording]]:
         """For each shard that needs updating, this run's recordings in it."""
@@ -101,7 +101,7 @@ class Plan:
         yield from (item for item in self.named.items() if item[0][0] in shards)
         for slot, e in self.holdings.entries.items():
             if slot[0] in shards and slot not in self.named and e.rows:
-                yield slot, Recording(e.id, e.path, e.real_path, e.stamp, e.source, e.own_id, e.offset, e.duration)
+                yield slot, Recording(e.id, e.path, e.real_path, e.stamp, "", e.own_id, e.offset, e.duration)
 
     def source_bytes(self, shards: Collection[int]) -> dict[int, int]:
         files = {(number, each.path): each.stamp.size for (number, _), each in self.everything(shards) if each.stamp}

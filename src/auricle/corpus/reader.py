@@ -6,7 +6,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -91,16 +91,33 @@ class Corpus:
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         """These columns of all rows, in memory at once. That suits all but the large outputs."""
-        fields = schema({column: output.layout for column, output in self.outputs.items()})
-        wanted = pa.schema([fields.field(column) for column in self._checked(columns)])
-        tables = [self._shard(number).table(wanted.names) for number in range(len(self._shards))]
-        table = pa.concat_tables([wanted.empty_table(), *tables], promote_options="default").select(wanted.names)
-        return table if self._kept is None else table.take(self._kept)
+        return pa.concat_tables([self._no_rows(columns), *self.tables(columns)])
+
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """These columns of all rows, a shard at a time."""
+        empty = self._no_rows(columns)
+        for number, (start, stop) in enumerate(pairwise(self._starts)):
+            held = self._shard(number).table(empty.column_names)
+            absent = [field for field in empty.schema if field.name not in held.column_names]
+            table = pa.table(
+                {
+                    **dict(zip(held.column_names, held.columns, strict=True)),
+                    **{f.name: pa.nulls(stop - start, f.type) for f in absent},
+                },
+                schema=empty.schema,
+            )
+            yield (
+                table
+                if self._kept is None
+                else table.take(self._kept[slice(*np.searchsorted(self._kept, [start, stop]))] - start)
+            )
 
     def subset(self, indices: Sequence[int] | Array) -> "Corpus":
-        """A view of only these rows."""
+        """A view of only these rows, in the corpus's order."""
         view = copy.copy(self)
-        view._kept = (np.arange(len(self)) if self._kept is None else self._kept)[np.asarray(indices, np.int64)]
+        view._kept = (np.arange(len(self)) if self._kept is None else self._kept)[
+            np.unique(np.asarray(indices, np.int64))
+        ]
         return view
 
     def entries(self) -> Iterator[Entry]:
@@ -122,6 +139,10 @@ class Corpus:
             raise UsageError(f"the corpus has no output {column!r}, only {', '.join(self.outputs)}")
         source = None if checkpoint is None else os.fspath(checkpoint)
         return self.outputs[column].load(column, Settings.choose(precision, device, threads), source)
+
+    def _no_rows(self, columns: Sequence[str]) -> pa.Table:
+        fields = schema({column: output.layout for column, output in self.outputs.items()})
+        return pa.Table.from_batches([], pa.schema([fields.field(column) for column in self._checked(columns)]))
 
     def _checked(self, columns: Sequence[str]) -> tuple[str, ...]:
         columns = (columns,) if isinstance(columns, str) else tuple(columns)

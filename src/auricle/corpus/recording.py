@@ -72,15 +72,16 @@ class Entry(NamedTuple):
     id: str
     path: str
     real_path: str
-    source: str  # the first SOURCE that named it
     own_id: bool
     offset: float
     duration: float | None
     stamp: Stamp | None = None
     sha256: str = ""
     labels: int = 0
+    givers: tuple[int, ...] = (0, 0, 0)  # checksums of the SOURCEs that gave its text, speaker and extra
     rows: int = 0
     seconds: float = 0.0  # in its rows
+    silent_seconds: float = 0.0  # that cutting at pauses left out
     file_seconds: float | None = None  # the file's length, if the span turned out to be all of it
     columns: tuple[str, ...] = ()  # the outputs that all its rows have
     skip: Skip | None = None
@@ -89,7 +90,7 @@ class Entry(NamedTuple):
     @classmethod
     def planned(cls, recording: Recording) -> "Entry":
         r = recording
-        return cls(r.id, r.path, r.real_path, r.source, r.own_id, r.offset, r.duration)
+        return cls(r.id, r.path, r.real_path, r.own_id, r.offset, r.duration)
 
     @property
     def place(self) -> Place:

@@ -1,6 +1,8 @@
 """The unit of work: bring one shard up to date with its recordings. It is safe to repeat, and to kill."""
 
+import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
@@ -127,21 +129,24 @@ class _Reading:
     def _encode(self, recording: Recording) -> _Result:
         columns, shortest = tuple(self._contents.outputs), self._contents.min_seconds
         clips: list[_Clip] = []
-        skip, file_seconds = None, None
+        skip, refusal, file_seconds = None, None, None
         for cut, audio in self._source.clips(recording.offset, recording.duration, self._contents.max_seconds):
             try:
                 if audio.duration < shortest:
                     raise AudioError("too short", f"{audio.duration:.3g} s is under --min-seconds {shortest:g}")
                 clips.append(_Clip(cut, self._encoder.add(self._source.sha256, cut, audio, columns)))
             except AudioError as error:
-                if not clips:
+                if cut.whole:
                     raise
-                skip = Skip(recording.where, "short tail", f"what follows {cut.start / cut.rate:g} s: {error.detail}")
+                refusal = refusal or error
+                skip = skip or Skip(recording.where, "short clip", f"at {cut.start / cut.rate:g} s: {error.detail}")
             if cut.all_of_file:
                 file_seconds = (cut.start + cut.frames) / cut.rate
             del audio  # the models have their own, smaller copies
             self._advance(cut)
         self._source.check_untouched()
+        if not clips:
+            raise refusal or AudioError("no speech", "--segment found none in it")
         entry = Entry.planned(recording)._replace(
             stamp=self._source.stamp,
             sha256=self._source.sha256,
@@ -175,18 +180,18 @@ class _Reading:
 
 
 def _labelled(result: _Result, recording: Recording, before: _Result | None) -> _Result:
-    """Give `result` the recording's labels. Only the source that first named it can take a label away."""
-    labels = [recording.text, recording.speaker, recording.extra]
-    source = before.entry.source if before and before.clips else recording.source
-    if before and source != recording.source:
-        held = [before.text, before.speaker, before.extra]
-        labels = [old if new is None else new for old, new in zip(held, labels, strict=True)]
+    """Give `result` the recording's labels. Only the source that gave a label can take it away again."""
+    source = zlib.crc32(os.fsencode(recording.source))
+    labels, givers = [recording.text, recording.speaker, recording.extra], [source] * 3
+    for index, held in enumerate([before.text, before.speaker, before.extra] if before else []):
+        if before and labels[index] is None and held is not None and before.entry.givers[index] != source:
+            labels[index], givers[index] = held, before.entry.givers[index]
     entry = result.entry._replace(
         id=recording.id,
         own_id=recording.own_id,
         path=recording.path,
         real_path=recording.real_path,
-        source=source,
+        givers=tuple(givers),
         labels=recording.labels,
     )
     return _Result(entry, result.clips, *labels)

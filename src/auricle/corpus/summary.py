@@ -62,11 +62,11 @@ def skip_lines(skips: tuple[Skip, ...] | list[Skip]) -> list[str]:
     lines = []
     for reason, number in Counter(skip.reason for skip in skips).most_common():
         cases = [skip for skip in skips if skip.reason == reason][:_EXAMPLES]
-        lines += [f"  {reason}: {number:,}", *(f"    {_one_line(f'{skip.where}: {skip.detail}')}" for skip in cases)]
+        lines += [f"  {reason}: {number:,}", *(f"    {one_line(f'{skip.where}: {skip.detail}')}" for skip in cases)]
     return lines
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """A file's name may hold newlines, or a terminal's control codes."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in printable(text))
 

@@ -9,6 +9,9 @@ opt_out()
 import openvino as ov  # noqa: E402
 import openvino.opset13 as ops  # noqa: E402
 
+# The first call fills a static table, and lets go of Python's lock meanwhile: two threads that meet there deadlock.
+ov.Type.f32.to_dtype()
+
 __all__ = ["core", "has_bf16", "ops", "ov"]
 
 

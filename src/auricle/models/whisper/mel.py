@@ -44,9 +44,10 @@ def log_mel(piece: Floats, mels: int, length: int = PIECE_SAMPLES) -> Floats:
     return np.maximum(features, features.max() - _RANGE, out=features)
 
 
-def pad_piece(features: Floats) -> Floats:
+def pad_piece(features: Floats, out: Floats | None = None) -> Floats:
     """Upstream's [mels, 3000] for one piece. Its padding is the floor, which the piece's own peak sets."""
-    padded = np.full((features.shape[1], PIECE_FRAMES), max(features.max() - _RANGE, _SILENCE), np.float32)
+    padded = np.empty((features.shape[1], PIECE_FRAMES), np.float32) if out is None else out
+    padded[:, len(features) :] = max(features.max() - _RANGE, _SILENCE)
     padded[:, : len(features)] = features.T
     return padded
 

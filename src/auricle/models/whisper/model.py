@@ -14,7 +14,7 @@ from auricle.runtime.settings import Settings
 
 STATE_SAMPLES = 2 * HOP
 PIECE_STATES = PIECE_FRAMES // 2
-_SPARE_STATES = 7  # a SpeechLLM joins up to 8 states into a slot, so its last slot reads past the clip's end
+SPARE_STATES = 7  # a SpeechLLM joins up to 8 states into a slot, so its last slot reads past the clip's end
 _GPU_BATCH = 16
 
 
@@ -44,7 +44,7 @@ class Whisper(Model):
 
     def _encode_pieces(self, group: list[Floats]) -> list[Floats]:
         """The padding stays: attention reads it, and without it the states are quite different."""
-        kept = [min(PIECE_STATES, -(-len(piece) // STATE_SAMPLES) + _SPARE_STATES) for piece in group]
+        kept = [min(PIECE_STATES, -(-len(piece) // STATE_SAMPLES) + SPARE_STATES) for piece in group]
         features = np.stack([pad_piece(log_mel(piece, self.mels)) for piece in group])
         (states,) = self._encoder(features, np.arange(max(kept)))
         return [own[:count] for own, count in zip(states, kept, strict=True)]

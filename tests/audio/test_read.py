@@ -1,0 +1,138 @@
+import json
+import os
+import random
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from support import SHARED, noise
+
+from auricle import Audio, AudioError, UsageError
+from auricle.audio.read import open_audio
+
+FORMATS = SHARED / "audio" / "formats"
+EXPECTED = json.loads((FORMATS / "expected.json").read_text()) if FORMATS.is_dir() else {"any": None}
+REFUSED = {"channels-change.flac": "unsupported", "cut-short.wav": "cut short", "video-no-sound.mp4": "not audio"}
+
+
+def reason(path):
+    with pytest.raises(AudioError) as caught:
+        Audio.read(path)
+    assert str(path) in str(caught.value)
+    return caught.value.reason
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_files_of_other_programs_give_what_ffmpeg_gave(shared, name, tmp_path):
+    expected = EXPECTED[name]
+    misnamed = shutil.copy(FORMATS / name, tmp_path / ("x.mp3" if name.lower().endswith(".wav") else "x.WAV"))
+    if name in REFUSED:
+        assert reason(misnamed) == REFUSED[name]
+        return
+    audio = Audio.read(misnamed)
+    assert (audio.rate, audio.channels) == (expected["rate"], expected["channels"])
+    lossless = expected["codec"].startswith(("pcm", "flac", "alac"))
+    assert abs(audio.frames - expected["frames"]) <= (0 if lossless else 0.1 * audio.rate)
+    assert np.sqrt(np.mean(audio.samples.astype(float) ** 2)) == pytest.approx(expected["rms"], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "name",
+    "s24.wav rifx.wav rf64-s16.wav ima-adpcm.wav mp3-inside.wav s16.aiff nist.sph cover.flac vorbis.ogg mls.opus "  # noqa: SIM905
+    "flac-inside.ogg vbr-xing.mp3 alac.m4a fragmented.m4a opus.webm video-6ch-aac.mp4".split(),
+)
+def test_a_cut_file_is_refused(shared, name, tmp_path):
+    data = (FORMATS / name).read_bytes()
+    for share in (0.37, 0.5, 0.9):
+        (tmp_path / name).write_bytes(data[: int(len(data) * share)])
+        assert reason(tmp_path / name) in ("cut short", "damaged", "not audio")
+
+
+@pytest.mark.parametrize("container", ["W64", "AU", "CAF", "WAVEX", "RF64", "AIFF"])
+def test_rarer_containers_are_read_whole_or_refused(container, tmp_path):
+    path = tmp_path / "clip"
+    soundfile.write(path, noise(0.5003), 16_000, "PCM_24", format=container)
+    assert Audio.read(path).frames == 8005
+    os.truncate(path, path.stat().st_size - 100)
+    assert reason(path) == "cut short"
+
+
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000, 0x7FFFFFFF, 0x80000000])
+def test_a_wav_written_to_a_pipe_is_whole(size, tmp_path):
+    path = tmp_path / "piped.wav"
+    soundfile.write(path, noise(0.5), 16_000)
+    whole = Audio.read(path)
+    data = bytearray(path.read_bytes())
+    data[4:8], data[40:44] = min(size + 36, 0xFFFFFFFF).to_bytes(4, "little"), size.to_bytes(4, "little")
+    path.write_bytes(data)
+    assert np.array_equal(Audio.read(path).samples, whole.samples)
+
+
+@pytest.mark.parametrize("name", ["s24-stereo.flac", "vorbis.ogg"])
+def test_blocks_and_skips_equal_one_read(shared, name):
+    whole = Audio.read(FORMATS / name).samples
+    with open_audio(FORMATS / name) as reader:
+        assert np.array_equal(reader.read(7), whole[:7])
+        reader.skip_to(50_001)
+        assert np.array_equal(np.concatenate([reader.read(1000), reader.read()]), whole[50_001:])
+        assert reader.at_end()
+
+
+def test_what_is_not_usable_audio_names_its_cause(tmp_path):
+    (tmp_path / "empty").touch()
+    (tmp_path / "text").write_text("RIFF is not enough\n" * 50)
+    (tmp_path / "playlist").write_text("ffconcat version 1.0\nfile good.wav\n")
+    soundfile.write(tmp_path / "good.wav", noise(0.1), 16_000)
+    soundfile.write(tmp_path / "header.wav", noise(0), 16_000)
+    soundfile.write(tmp_path / "nan.wav", np.array([0, np.nan]), 16_000, "FLOAT")
+    soundfile.write(tmp_path / "rate.wav", noise(0.1), 2_000_000_000)
+    os.mkfifo(tmp_path / "pipe")
+    causes = {"empty": "empty", "text": "not audio", "playlist": "not audio", "header.wav": "empty"}
+    causes |= {"nan.wav": "bad samples", "rate.wav": "unsupported", "pipe": "unreadable", "absent": "missing"}
+    assert {name: reason(tmp_path / name) for name in causes} == causes
+
+
+def test_a_hole_in_the_middle_is_not_read_as_a_shorter_clip(shared, tmp_path):
+    for name in ("cover.flac", "vorbis.ogg", "mls.opus", "alac.m4a", "opus.webm", "vbr-xing.mp3"):
+        data = bytearray((FORMATS / name).read_bytes())
+        data[len(data) // 2 : len(data) // 2 + 5000] = bytes(5000)
+        (tmp_path / name).write_bytes(data)
+        assert reason(tmp_path / name) in ("damaged", "cut short"), name
+
+
+def test_mangled_headers_give_audio_or_an_audio_error(shared, tmp_path):
+    rng, outcomes = random.Random(0), set()
+    for name in EXPECTED:
+        for _ in range(6):
+            data = bytearray((FORMATS / name).read_bytes()[:40_000])
+            for _ in range(3):
+                data[rng.randrange(80)] = rng.choice([0, 0xFF, 0x7F, rng.randrange(256)])
+            (tmp_path / "mangled").write_bytes(data)
+            try:
+                outcomes.add(np.isfinite(Audio.read(tmp_path / "mangled").samples).all())
+            except AudioError:
+                outcomes.add("refused")
+    assert outcomes == {True, "refused"}
+
+
+def test_audio_takes_what_people_have():
+    assert Audio(np.array([16384], np.int16), 8000).samples.tolist() == [[0.5]]
+    assert Audio(np.zeros(5), 8000).samples.dtype == np.float32
+    with pytest.raises(UsageError, match="time first"):
+        Audio(np.zeros((2, 8000)), 8000)
+
+
+@pytest.mark.parametrize("extension", ["wav", "FLAC", "mp3", "ogg", "opus"])
+def test_saved_audio_reads_back(extension, tmp_path):
+    tone = np.sin(np.arange(144_000)[:, None] * [0.05, 0.08]) / 2
+    Audio(tone, 48_000).save(tmp_path / f"tone.{extension}")
+    back = Audio.read(tmp_path / f"tone.{extension}")
+    assert (back.rate, back.samples.shape) == (48_000, tone.shape)
+    assert np.sqrt(np.mean((back.samples - tone) ** 2)) < (1e-5 if extension in ("wav", "FLAC") else 0.03)
+    assert os.listdir(tmp_path) == [f"tone.{extension}"]
+
+
+def test_loud_samples_are_clipped_not_wrapped(tmp_path):
+    Audio(np.array([1.5, -1.5]), 8000).save(tmp_path / "loud.wav")
+    assert Audio.read(tmp_path / "loud.wav").samples[:, 0].tolist() == [32767 / 32768, -1]

@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+BUILDER = """
+import os, torch
+from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors
+
+def linear(weights):
+    with open(os.environ["BUILDS"], "a") as log:
+        log.write("x")
+    module = load_strictly(torch.nn.Linear(2, 1, bias=False), read_tensors(weights))
+    return Graph(module, [Input(torch.zeros(3, 2), varying=(0,))])
+"""
+USER = """
+import json, sys, pathlib, numpy as np
+from auricle.runtime.checkpoint import Weights
+from auricle.runtime.network import Network
+from auricle.runtime.recipe import Recipe
+from auricle.runtime.settings import Settings
+
+network = Network(Recipe("toy:linear", Weights((pathlib.Path("w.safetensors").absolute(),))), Settings())
+print(json.dumps([network(np.ones((1, 2), np.float32))[0].item(), "torch" in sys.modules]))
+"""
+
+
+class Machine:
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "toy.py").write_text(BUILDER)
+        self.set_weights([[1, 2]])
+
+    def set_weights(self, rows):
+        save_file({"weight": np.array(rows, np.float32)}, self.folder / "w.safetensors")
+
+    def start(self):
+        own = {"AURICLE_HOME": str(self.folder / "home"), "BUILDS": str(self.folder / "builds")}
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            [sys.executable, "-c", USER], cwd=self.folder, env=os.environ | own, stdout=pipe, stderr=pipe
+        )
+
+    def result(self, process=None):
+        output, errors = (process or self.start()).communicate()
+        assert output, errors.decode()
+        value, imported_torch = json.loads(output)
+        assert not imported_torch
+        return value
+
+    @property
+    def builds(self):
+        return len((self.folder / "builds").read_text())
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+def test_eight_first_starts_convert_once_and_damage_is_repaired(machine):
+    assert [machine.result(process) for process in [machine.start() for _ in range(8)]] == [3] * 8
+    assert machine.builds == 1
+    (stored,) = machine.folder.glob("home/cache/networks/*/network.bin")
+    before = stored.stat()
+    stored.write_bytes(bytes(before.st_size))
+    os.utime(stored, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (machine.result(), machine.builds) == (3, 2)
+
+
+def test_new_weights_or_source_are_never_served_from_the_cache(machine):
+    assert machine.result() == 3
+    machine.set_weights([[1, 4]])
+    assert machine.result() == 5
+    (machine.folder / "toy.py").write_text(
+        BUILDER.replace("    return Graph", "    module.weight.mul_(2)\n    return Graph")
+    )
+    assert machine.result() == 10
+
+
+def test_weights_that_do_not_fit_are_named(machine):
+    machine.set_weights([[1, 2, 3]])
+    assert b"weight is [1, 3], not [1, 2]" in machine.start().communicate()[1]
