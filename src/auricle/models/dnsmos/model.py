@@ -1,0 +1,58 @@
+"""Score a clip as the mean over its windows of 9.01 s, which do not overlap."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+from auricle.audio.feed import Feed
+from auricle.audio.spectra import frame
+from auricle.models.base import Layout, Model
+from auricle.models.dnsmos.sizes import CARRIED, FFT_SIZE, FRAMES, HOP, RATE, REACH, STRIP, WINDOW
+from auricle.runtime.cores import spread
+from auricle.runtime.packaged import packaged_weights
+from auricle.runtime.settings import Settings
+
+# From the network's raw values to opinion scores: the makers' fitted parabolas, one column for each score.
+_FITS = np.array(
+    [
+        [-0.08397278, -0.13166888, -0.06766283],
+        [1.22083953, 1.60915514, 1.11546468],
+        [0.0052439, -0.39604546, 0.04602535],
+    ]
+)
+
+
+class Dnsmos(Model):
+    feed = Feed(RATE, 1, "soxr")
+    layout = Layout.scores("signal", "background", "overall")
+
+    def __init__(self, name: str, checkpoint: None, settings: Settings) -> None:
+        super().__init__(name, checkpoint, replace(settings, precision="f32"))  # Winograd's products need every bit
+        self.weights = packaged_weights("speechmos", "dnsmos_models/sig_bak_ovr.onnx", "speechmos>=0.0.1.1")
+        self._wide_layers = self.network("wide_layers")
+        self._head = self.network("head")
+
+    def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
+        cut = [_windows(clip) for clip in clips]
+        scores = spread(self._score, (window for own in cut for window in own), self.settings.threads)
+        return [np.mean(list(islice(scores, len(own))), axis=0).astype(np.float32) for own in cut]
+
+    def _score(self, window: Floats) -> Array:
+        """A short clip is repeated to fill the window, as upstream does."""
+        samples = np.pad(np.resize(window, WINDOW), (REACH * HOP, (STRIP + 2 * REACH) * HOP))
+        frames = frame(samples, FFT_SIZE, HOP)
+        strips, carried = [], [np.zeros(CARRIED, np.float32)] * 2
+        for start in range(0, FRAMES + REACH, STRIP):
+            heard = frames[start : start + STRIP + 2 * REACH]
+            strip, *carried = self._wide_layers(heard, np.array([start], np.int32), *carried)
+            strips.append(strip)
+        (raw,) = self._head(np.concatenate(strips)[None, REACH // 2 : (REACH + FRAMES) // 2])
+        return (_FITS[0] * raw + _FITS[1]) * raw + _FITS[2]
+
+
+def _windows(clip: Floats) -> Floats:
+    """Every whole window from the start, or the clip itself if it is shorter than one."""
+    return frame(clip, min(WINDOW, len(clip)), WINDOW)

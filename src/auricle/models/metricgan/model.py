@@ -1,0 +1,61 @@
+"""Run MetricGAN+ over pieces of unequal length, packed into rows, each with the result that it has alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auricle.audio.arrays import Floats
+from auricle.models.cleaner import OVERLAP, PIECES_AT_ONCE, STEP, Cleaner
+from auricle.models.metricgan.stft import BINS, frames_in, inverse_stft, stft
+from auricle.models.packing import groups, pack
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.cores import sharing_cores, spread
+from auricle.runtime.settings import Settings
+
+_CALL_FRAMES = PIECES_AT_ONCE * frames_in(STEP + OVERLAP)  # a frame takes about 30 kB while the network runs
+
+
+class MetricGanPlus(Cleaner):
+    def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
+        super().__init__(name, checkpoint, settings)
+        self.weights = checkpoint.weights("enhance_model.ckpt")
+        self._masker = self.network("masker")
+        self.recipes = [self._masker.recipe]
+
+    def clean_pieces(self, pieces: Sequence[Floats]) -> list[Floats]:
+        threads = 1 if sharing_cores() or self.settings.on_gpu else self.settings.threads
+        calls = groups([frames_in(len(piece)) for piece in pieces], _CALL_FRAMES, threads)
+        results = spread(lambda call: self._clean([pieces[index] for index in call]), calls, threads)
+        cleaned = {
+            index: piece
+            for call, own in zip(calls, results, strict=True)
+            for index, piece in zip(call, own, strict=True)
+        }
+        return [cleaned[index] for index in range(len(pieces))]
+
+    def _clean(self, pieces: list[Floats]) -> list[Floats]:
+        shape, places = pack([frames_in(len(piece)) for piece in pieces])
+        features, gaps = np.zeros((*shape, BINS), np.float32), np.ones((*shape, 1), np.float32)
+        heard = []
+        for piece, place in zip(pieces, places, strict=True):
+            spectrum = stft(piece)
+            magnitude = np.sqrt(np.square(np.abs(spectrum)) + np.float32(1e-14))
+            features[place], gaps[place] = _log1p(magnitude), 0
+            # Upstream gives an empty bin 1e-7 at phase 0, which turns silence into a buzz. Here it stays empty.
+            spectrum *= 1 / magnitude
+            heard.append(spectrum)
+        (mask,) = self._masker(features, gaps)
+        return [
+            inverse_stft(phase * _expm1(mask[place] * features[place]), len(piece))
+            for piece, place, phase in zip(pieces, places, heard, strict=True)
+        ]
+
+
+# Without AVX-512, NumPy's own log1p and expm1 take one value at a time: an eighth of all the work. These are as exact.
+def _log1p(x: Floats) -> Floats:
+    rounded = x + 1
+    return np.log(rounded) + (x - (rounded - 1)) / rounded
+
+
+def _expm1(x: Floats) -> Floats:
+    return np.tanh(x / 2) * (np.exp(x) + 1)

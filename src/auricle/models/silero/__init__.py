@@ -1,0 +1,6 @@
+"""Silero VAD: how likely each 32 ms of a recording is to be speech."""
+
+from auricle.models.silero.model import Silero
+from auricle.models.silero.sizes import FRAME, RATE
+
+__all__ = ["FRAME", "RATE", "Silero"]

@@ -1,0 +1,44 @@
+"""Run Silero VAD over a stream, many frames to a call."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from auricle.audio.arrays import Floats
+from auricle.audio.spectra import frame, hann
+from auricle.audio.stream import mono_at, overlapping
+from auricle.models.silero.sizes import CONTEXT, FFT_SIZE, FRAME, HOP, RATE, UNITS
+from auricle.runtime.network import Network
+from auricle.runtime.packaged import packaged_weights
+from auricle.runtime.recipe import Recipe
+from auricle.runtime.settings import Settings
+
+_CALL_FRAMES = 256
+
+
+class Silero:
+    """Always in f32 on the CPU, so that cuts are the same everywhere. Any number of threads may use one at once."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self.weights = packaged_weights("silero_vad", "data/silero_vad_16k_sequence.onnx", "silero-vad>=6.3,<7")
+        self._detector = Network(Recipe(f"{__package__}.network:detector", self.weights), Settings(threads=threads))
+
+    def probabilities(self, blocks: Iterable[Floats], rate: int) -> Iterator[Floats]:
+        """Runs of one probability for each 32 ms of `blocks` [frames, channels]. Zeros fill the last frame."""
+        samples = chain([np.zeros(CONTEXT, np.float32)], mono_at(blocks, rate, RATE))
+        state = [np.zeros((1, 1, UNITS), np.float32)] * 2
+        for window, _ in overlapping(samples, _CALL_FRAMES * FRAME, CONTEXT):
+            if missing := (CONTEXT - len(window)) % FRAME:
+                window = np.pad(window, (0, missing))
+            if len(window) > CONTEXT:
+                probabilities, *state = self._detector(_magnitudes(window), *state)
+                yield probabilities
+
+
+def _magnitudes(samples: Floats) -> Floats:
+    frames = frame(samples, CONTEXT + FRAME, FRAME)
+    mirrored = np.concatenate([frames, frames[:, -2 : -2 - CONTEXT : -1]], axis=1)
+    windowed = sliding_window_view(mirrored, FFT_SIZE, axis=1)[:, ::HOP] * (hann(FFT_SIZE) * FFT_SIZE)
+    return np.abs(np.fft.rfft(windowed, norm="forward"))  # as in `power_spectrum`, this stays in float32

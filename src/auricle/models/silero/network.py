@@ -1,0 +1,48 @@
+"""Silero VAD after its spectrogram: four convolutions over each frame, then an LSTM over the frames."""
+
+import torch
+from torch import Tensor, nn
+
+from auricle.errors import AuricleError
+from auricle.models.silero.sizes import BINS, FFT_SIZE, SPECTRA, UNITS
+from auricle.runtime.checkpoint import Weights
+from auricle.runtime.graph import Graph, Input, load_strictly
+from auricle.runtime.onnx_tensors import read_onnx_tensors
+
+
+class Detector(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        layers = [(BINS, 128, 1), (128, 64, 2), (64, 64, 2), (64, UNITS, 1)]
+        self.encoder = nn.ModuleList(nn.Conv1d(inputs, outputs, 3, stride, 1) for inputs, outputs, stride in layers)
+        self.lstm = nn.LSTM(UNITS, UNITS)
+        self.output = nn.Linear(UNITS, 1)
+
+    def forward(self, magnitudes: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`magnitudes` [frames, 4, 129] and the state, [1, 1, 128] each, give probabilities and the new state."""
+        x = magnitudes.transpose(1, 2)
+        for layer in self.encoder:
+            x = layer(x).relu()
+        x, (hidden, cell) = self.lstm(x.reshape(-1, 1, UNITS), (hidden, cell))
+        return self.output(x.relu()).sigmoid().flatten(), hidden, cell
+
+
+def detector(weights: Weights) -> Graph:
+    tensors = read_onnx_tensors(weights)
+    lstm = [tensors.pop(name) for name in sorted(tensors) if name.startswith("onnx::LSTM")]
+    if len(lstm) != 3 or not _is_hann_transform(tensors.pop("stft.forward_basis_buffer", torch.empty(0))):
+        raise AuricleError(f"{weights.files[0]} is not the Silero VAD that auricle knows: install silero-vad 6.3")
+    parts = lstm[0][0], lstm[1][0], *lstm[2][0].chunk(2)
+    for name, part in zip(("weight_ih", "weight_hh", "bias_ih", "bias_hh"), parts, strict=True):
+        enter, leave, forget, candidate = part.chunk(4)  # ONNX's order of the gates
+        tensors[f"lstm.{name}_l0"] = torch.cat([enter, forget, candidate, leave])
+    tensors["output.weight"] = tensors["output.weight"].flatten(1)
+    state = [Input(torch.zeros(1, 1, UNITS)) for _ in range(2)]
+    return Graph(load_strictly(Detector(), tensors), [Input(torch.zeros(3, SPECTRA, BINS), varying=(0,)), *state])
+
+
+def _is_hann_transform(basis: Tensor) -> bool:
+    """Upstream takes its spectra with this convolution. An FFT stands in for it, at a fifth of the cost."""
+    spectra = torch.fft.rfft(torch.diag(torch.hann_window(FFT_SIZE))).T
+    expected = torch.cat([spectra.real, spectra.imag])[:, None]
+    return basis.shape == expected.shape and torch.allclose(basis, expected, rtol=0, atol=1e-5)
