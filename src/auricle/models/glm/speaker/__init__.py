@@ -1,0 +1,1 @@
+"""CAM++, the speaker encoder."""

@@ -1,0 +1,59 @@
+"""One speaker embedding for each clip."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+from auricle.audio.feed import Feed
+from auricle.models.base import Layout, Model
+from auricle.models.glm.speaker.fbank import BANDS, FRAME, HOP, RATE, fbank
+from auricle.models.glm.speaker.tables import EMBEDDING, tables_for
+from auricle.models.windows import batches
+from auricle.runtime.checkpoint import Checkpoint, Weights
+from auricle.runtime.cores import spread
+from auricle.runtime.settings import Settings
+
+_REACH = 12  # frames each way that the head depends on
+_GAP = 2  # frames of zeros between clips: the widest padding of any of the head's convolutions
+_WINDOW = 800  # frames in one call of the head
+_GRAIN = 50  # a last window is a multiple of this, because each new length costs as much as 2 s of audio to prepare
+_CALL_SECONDS = 20  # in one call of the body, unless one clip is longer
+
+
+class GlmSpeaker(Model):
+    feed = Feed(RATE, 1, "sinc")
+    layout = Layout("floats", None, EMBEDDING)
+    min_samples = FRAME + 2 * HOP  # two steps: the fewest that have a standard deviation
+
+    def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
+        super().__init__(name, checkpoint, settings)
+        given = Path(checkpoint.source)
+        named = checkpoint.is_local and given.is_file()
+        self.weights = Weights((given if named else checkpoint.file("campplus.onnx", "frontend/campplus.onnx"),))
+        self._head, self._body = self.network("head"), self.network("body")
+
+    def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
+        calls = batches(clips, len, _CALL_SECONDS * RATE)
+        return [embedding for call in spread(self._encode_call, calls, self.settings.threads) for embedding in call]
+
+    def _encode_call(self, clips: list[Floats]) -> Floats:
+        steps = self._steps([fbank(clip) for clip in clips])
+        return self._body(np.concatenate(steps), *tables_for([len(own) for own in steps]))[0]
+
+    def _steps(self, clips: list[Floats]) -> list[Floats]:
+        """Each clip's [ceil(frames / 2), 128], from windows over one strip of them all."""
+        starts = np.cumsum([0] + [len(clip) + len(clip) % 2 + _GAP for clip in clips])
+        length = starts[-1] + -starts[-1] % _GRAIN
+        strip, real = np.zeros((length + _REACH, BANDS), np.float32), np.zeros(length + _REACH, np.float32)
+        for clip, start in zip(clips, starts, strict=False):
+            np.subtract(clip, clip.mean(axis=0, dtype=np.float64), out=strip[start : start + len(clip)])
+            real[start : start + len(clip)] = 1
+        parts = []
+        for start in range(0, length, _WINDOW):
+            frames = slice(max(start - _REACH, 0), start + _WINDOW + _REACH)
+            (steps,) = self._head(strip[frames], real[frames])
+            parts.append(steps[(start - frames.start) // 2 : -_REACH // 2])
+        steps = np.concatenate(parts)
+        return [steps[start // 2 :][: -(-len(clip) // 2)] for clip, start in zip(clips, starts, strict=False)]

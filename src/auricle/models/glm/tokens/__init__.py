@@ -1,0 +1,1 @@
+"""WhisperVQ, the speech tokenizer."""

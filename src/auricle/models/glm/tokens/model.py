@@ -1,0 +1,108 @@
+"""Speech tokens for clips of any length. Pieces lie end to end in a call, so nothing is padded and nothing masked."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+from auricle.audio.feed import Feed
+from auricle.audio.spectra import frame
+from auricle.errors import AuricleError
+from auricle.models.base import Layout, Model
+from auricle.models.whisper.mel import HOP, PIECE_SAMPLES, RATE, log_mel, pad_piece, pieces
+from auricle.models.windows import batches, rejoin, unpack
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.cores import sharing_cores, spread
+from auricle.runtime.settings import Settings
+
+STEP = 2 * HOP  # samples for each step of the transformer
+TOKEN = 2 * STEP
+# What the network takes for granted, and tensor shapes would not show.
+_CONFIG = {
+    "activation_function": "gelu",
+    "pooling_kernel_size": 2,
+    "pooling_type": "avg",
+    "encoder_causal_attention": False,
+    "encoder_causal_convolution": False,
+    "quantize_causal_encoder": False,
+}
+
+
+class GlmTokens(Model):
+    """As the authors' code gives them: a step attends to its own 4 s block and to those before it."""
+
+    feed = Feed(RATE, 1, "sinc")
+    layout = Layout("codes", RATE / TOKEN, None)
+
+    def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
+        super().__init__(name, checkpoint, settings)
+        found, _ = checkpoint.locate("speech_tokenizer/config.json", "ckpt/speech_tokenizer/config.json")
+        config, folder = checkpoint.config(found), found.removesuffix("config.json")
+        try:
+            for key, value in (_CONFIG | {"pooling_position": config["quantize_position"]}).items():
+                if config.get(key, value) != value:
+                    raise AuricleError(f"{checkpoint.source} is not GLM-TTS's tokenizer: its {key} is {config[key]!r}")
+            self._mels, self._block = config["num_mel_bins"], config["quantize_causal_block_size"]
+            sizes = {
+                "width": config["d_model"],
+                "heads": config["encoder_attention_heads"],
+                "layers": config["quantize_position"],
+                "codes": config["quantize_vocab_size"],
+            }
+        except KeyError as error:
+            raise AuricleError(f"{checkpoint.source} is not GLM-TTS's tokenizer: {found} has no {error}") from None
+        self._slots = -(-PIECE_SAMPLES // STEP // self._block)  # blocks in a call: those of one whole piece
+        self.weights = checkpoint.weights(folder + "model.safetensors", folder + "model.safetensors.index.json")
+        self._tokenizer = self.network("tokenizer", mels=self._mels, slots=self._slots, **sizes)
+
+    def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
+        cut = [pieces(clip) for clip in clips]
+        calls = batches((piece for own in cut for piece in own), self._blocks_in, self._slots)
+        # The calls are few and large. Where it can, each takes every core, so that none waits for the last.
+        tokens = spread(self._encode_call, calls, self.settings.threads if sharing_cores() else 1)
+        return rejoin((piece for call in tokens for piece in call), map(len, cut))
+
+    def inputs(self, call: Sequence[Floats]) -> list[Array]:
+        """The network's arguments for pieces that fit in one call."""
+        features, positions, shares, spans = [], [], [], []
+        offset = 0
+        for piece in call:
+            steps, heard = _steps_in(piece), -(-len(piece) // STEP)  # the last step may lie wholly in the padding
+            mel = pad_piece(log_mel(piece, self._mels, steps * STEP)).T[: 2 * steps]
+            features.append(frame(np.pad(mel, ((1, 1), (0, 0))).ravel(), 3 * self._mels, self._mels))
+            positions.append(np.arange(steps))
+            shares.append(self._shares(steps, heard))
+            spans += [np.array([start, stop, 0, seen]) + offset for start, stop, seen in self._spans(steps, heard)]
+            offset += steps
+        spans += [np.array([0, 0, 0, 1])] * (self._slots - len(spans))  # spare slots have no queries
+        return [np.concatenate(features), np.concatenate(positions), np.stack(spans), np.concatenate(shares)]
+
+    def _encode_call(self, call: Sequence[Floats]) -> list[Array]:
+        (tokens,) = self._tokenizer(*self.inputs(call))
+        return unpack(tokens, [_steps_in(piece) // 2 for piece in call])
+
+    def _blocks_in(self, piece: Floats) -> int:
+        return -(-_steps_in(piece) // self._block)
+
+    def _spans(self, steps: int, heard: int) -> list[tuple[int, int, int]]:
+        """Where each block starts and stops, and how many steps it attends to."""
+        stops = [(start, min(start + self._block, steps)) for start in range(0, steps, self._block)]
+        return [(start, stop, min(stop, heard)) for start, stop in stops]
+
+    def _shares(self, steps: int, heard: int) -> Floats:
+        """Each step's weight in its token."""
+        return np.full(steps, 0.5, np.float32)
+
+
+class GlmTokensVllm(GlmTokens):
+    """As vllm-omni's server gives them: every step attends to the whole piece, and a padded step counts as zero."""
+
+    def _spans(self, steps: int, heard: int) -> list[tuple[int, int, int]]:
+        return [(0, steps, heard)]
+
+    def _shares(self, steps: int, heard: int) -> Floats:
+        return super()._shares(steps, heard) * (np.arange(steps) < heard)
+
+
+def _steps_in(piece: Floats) -> int:
+    return 2 * -(-len(piece) // TOKEN)
