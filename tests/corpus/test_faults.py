@@ -53,20 +53,23 @@ def test_killed_at_any_moment_and_run_again(job, tmp_path):
     for attempt in range(3):
         corpus = tmp_path / str(attempt)
         for _ in range(3):
-            done = len(list(corpus.glob("data/*")))
-            with start(arguments, corpus) as process:
-                begun = rng.choice([".auricle", ".auricle/work/*/journal", "data/*"])
-                wait_for(
-                    lambda: len(list(corpus.glob(begun))) > done * (begun == "data/*") or process.poll() is not None
-                )  # noqa: B023
-                time.sleep(rng.uniform(0, 0.05))
-                if process.poll() is None:
-                    family = process.children(recursive=True)
-                    process.kill()
-                    wait_for(lambda: all(gone(child) for child in family))  # noqa: B023
+            kill_soon(arguments, corpus, rng)
         run("encode", *arguments, "-o", corpus)
         assert rows_of(corpus) == expected
         assert not list(corpus.rglob("*.partial")) and not list(corpus.rglob("journal"))
+
+
+def kill_soon(arguments, corpus, rng):
+    """Start a run and SIGKILL it while it plans, encodes or commits. Its workers must end by themselves."""
+    sign = rng.choice([".auricle", ".auricle/work/*/journal", "data/*"])
+    before = len(list(corpus.glob(sign))) if sign == "data/*" else 0
+    with start(arguments, corpus) as process:
+        wait_for(lambda: len(list(corpus.glob(sign))) > before or process.poll() is not None)
+        time.sleep(rng.uniform(0, 0.05))
+        if process.poll() is None:
+            family = process.children(recursive=True)
+            process.kill()
+            wait_for(lambda: all(map(gone, family)))
 
 
 def gone(process):

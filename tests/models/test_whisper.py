@@ -61,7 +61,7 @@ def test_states_of_any_size_past_30_s_alone_or_batched(tiny_128):
 
 @pytest.mark.parametrize("pattern", ["[lm]*[c2]", pytest.param("*", marks=pytest.mark.large)])
 def test_states_of_whisper_base_are_within_1e_3_of_transformers(speech, pattern, tmp_path):
-    """In a few frames, upstream's own rounding moves its result by more than that, so no other program can be held to it.
+    """In a few frames upstream's own rounding moves its result by about that much, and no program can follow it.
 
     A frame counts as one of those only if upstream's float32 result is itself off from its float64 result.
     """
@@ -79,9 +79,7 @@ def test_states_of_whisper_base_are_within_1e_3_of_transformers(speech, pattern,
             print(row["id"], "ours against upstream:", errors[-1][off], "upstream against itself:", own[off])
             assert (errors[-1][off] < 10 * own[off]).all()
     errors = np.concatenate(errors)
-    print(
-        f"{np.sum(errors > 1e-3)} of {len(errors)} frames are over; median {np.median(errors):.1e}, largest {errors.max():.1e}"
-    )
+    print(f"{np.sum(errors > 1e-3)} of {len(errors)} over; median {np.median(errors):.1e}, largest {errors.max():.1e}")
     assert np.mean(errors > 1e-3) < 0.001
 
 

@@ -141,6 +141,8 @@ def _packets(container: "av.container.InputContainer", stream: "av.AudioStream")
                 raise _damaged(f"the sound before {packet.pts * tick:.1f} s is missing")
             due, end = packet.pts + (packet.duration or 0), (packet.pos or 0) + packet.size
         yield packet
+    if watched and not ogg and due is not None and (container.duration or 0) / 1e6 - due * tick > 2 * _MAX_LEAP_SECONDS:
+        raise _damaged(f"the sound after {due * tick:.1f} s is missing")
 
 
 def _frames(container: "av.container.InputContainer", stream: "av.AudioStream") -> Iterator["av.AudioFrame"]:

@@ -14,7 +14,13 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tu
     return int(found[1]), int(found[2])
 
 
-@click.command("encode")
+class _Encode(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """--clean takes a value only after "=", so that it never swallows a SOURCE."""
+        return super().parse_args(ctx, ["--clean=" if word == "--clean" else word for word in args])
+
+
+@click.command("encode", cls=_Encode)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path())
 @click.option("-o", "--output", "corpus", metavar="CORPUS", required=True, type=click.Path(), help="The corpus folder.")
 @click.option(
@@ -33,6 +39,13 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tu
 )
 @click.option("--min-seconds", type=float, metavar="S", help="Skip shorter clips.")
 @click.option("--max-seconds", type=float, metavar="S", help="Cut longer recordings into clips. Default: 600.")
+@click.option("--segment", is_flag=True, help="Cut at pauses, into clips of 1 to 30 s unless those two say otherwise.")
+@click.option(
+    "--clean",
+    metavar="[=NAME[=CHECKPOINT]]",
+    callback=lambda context, parameter, value: value == "" or value,
+    help="Remove noise before encoding, with metricgan-plus by default.",
+)
 @click.option("--shard", metavar="i/N", default="0/1", callback=_shard, help="Do only share i (from 0) of N.")
 @click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 3 if more are skipped.")
 @click.option("--dry-run", is_flag=True, help="Estimate hours, time and disk, and write nothing.")
@@ -47,6 +60,7 @@ def command(sources: tuple[str, ...], corpus: str, **options: Any) -> None:
     Examples:
       auricle encode recordings/ -o corpus/ --to mimi --to whisper-mel
       auricle encode train.jsonl -o corpus/ --to mimi --codebooks 8 --dry-run
+      auricle encode podcasts/ -o corpus/ --segment --clean --to mimi --to dnsmos
       auricle encode recordings/ -o corpus/ --to small:whisper=openai/whisper-small
     """
     from auricle.corpus.job import TooManySkips, encode

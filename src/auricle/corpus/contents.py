@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from auricle.errors import AuricleError, UsageError
-from auricle.models import create
+from auricle.models import create, implementation_of
 from auricle.models.base import Layout, Model
+from auricle.models.cleaner import Cleaner
 from auricle.models.table import GROUPS, row_for
 from auricle.runtime.settings import Settings
 
@@ -120,10 +121,10 @@ class Contents:
                 f"this corpus was cut with --max-seconds {self.max_seconds:g}, not {wanted.max_seconds:g}. "
                 "Leave that option out, or write a new corpus."
             )
-        if wanted.min_seconds > self.min_seconds:
+        if wanted.min_seconds > self.min_seconds or (self.segment and wanted.min_seconds != self.min_seconds):
             raise UsageError(
                 f"this corpus was made with --min-seconds {self.min_seconds:g}, not {wanted.min_seconds:g}, and rows "
-                "are never removed. Leave that option out, or write a new corpus."
+                "are never removed or cut again. Leave that option out, or write a new corpus."
             )
         return replace(wanted, outputs=self.outputs | wanted.outputs)
 
@@ -152,6 +153,8 @@ def choose_outputs(targets: Iterable[str], settings: Settings, **options: Any) -
     outputs: dict[str, Output] = {}
     for column, name, checkpoint in parsed:
         own = {option: value for option, value in options.items() if option in row_for(name).options}
+        if issubclass(implementation_of(name), Cleaner):
+            raise UsageError(f"{name} gives audio, not a column: use --clean={name}, or `auricle clean`")
         output = Output.of(create(name, checkpoint, settings, **own), own)
         if outputs.setdefault(column, output).essence != output.essence:
             raise UsageError(f"two outputs want the column {column}: name one, as in --to OTHER_NAME:{name}")

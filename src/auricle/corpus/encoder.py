@@ -33,7 +33,7 @@ class BatchEncoder:
         self._outputs = contents.outputs | ({_CLEANER: contents.cleaner} if contents.cleaner else {})
         cleaning = contents.cleaner and contents.cleaner.essence
         self._essences = {column: repr((output.essence, cleaning)) for column, output in contents.outputs.items()}
-        self._settings = settings
+        self.settings = settings
         self._journal = journal
         self._watch = watch
         self._models: dict[str, Model] = {}
@@ -73,8 +73,8 @@ class BatchEncoder:
     def _model(self, column: str) -> Model:
         if column not in self._models:
             output = self._outputs[column]
-            device = "cpu" if output.precision == "int8" else self._settings.device
-            settings = replace(self._settings, precision=output.precision, device=device)
+            device = "cpu" if output.precision == "int8" else self.settings.device
+            settings = replace(self.settings, precision=output.precision, device=device)
             with _loading:
                 key = repr((output, settings))
                 _models[key] = self._models[column] = _models.get(key) or output.load(column, settings)

@@ -13,12 +13,14 @@ from auricle.corpus.estimate import Estimate, estimate
 from auricle.corpus.plan import Holdings, Plan
 from auricle.corpus.pool import Pool
 from auricle.corpus.progress import OnProgress, Tally
+from auricle.corpus.segment import DEFAULT_MAX_SECONDS, DEFAULT_MIN_SECONDS
 from auricle.corpus.shard import ShardTask
 from auricle.corpus.sources import Found, find_recordings
 from auricle.corpus.store import Store
 from auricle.corpus.summary import Summary, skip_lines, summarize, write_skips
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
+from auricle.models.cleaner import DEFAULT_CLEANER, load_cleaner
 from auricle.runtime.settings import Settings
 
 Sources = PathLike | Iterable[PathLike]
@@ -42,6 +44,8 @@ class EncodeOptions:
     speaker_from: str | None = None
     min_seconds: float | None = None
     max_seconds: float | None = None
+    segment: bool = False
+    clean: str | bool | None = None  # True, or NAME[=CHECKPOINT]
     shard: tuple[int, int] = (0, 1)  # this process's index, and how many there are
     max_skipped: int | None = None
     precision: str = "auto"
@@ -93,7 +97,7 @@ class Job:
     def estimate(self) -> Estimate:
         found, contents = self._prepare()
         plan = Plan.make(self._store, found.recordings)
-        shards = [number for number in plan.work(contents.outputs) if self._options.is_mine(number)]
+        shards = [number for number in plan.work(contents) if self._options.is_mine(number)]
         return estimate(plan, shards, contents, self._settings, found.skips)
 
     def run(self, on_progress: OnProgress | None = None) -> Summary:
@@ -104,7 +108,7 @@ class Job:
             with store.lock():
                 plan = Plan.make(store, found.recordings)
                 plan.save(store)
-            work = plan.work(contents.outputs)
+            work = plan.work(contents)
             tasks = [ShardTask(store, number, contents, work[number]) for number in work if options.is_mine(number)]
             try:
                 _run_tasks(pool, tasks, plan, on_progress)
@@ -135,11 +139,17 @@ class Job:
         if not targets and not held.outputs:
             raise UsageError("say what to encode to, as in --to mimi. `auricle models` lists the choices.")
         given = {name: getattr(options, name) for name in ("min_seconds", "max_seconds", "speaker_from")}
-        wanted = replace(held, **{name: value for name, value in given.items() if value is not None})
+        wanted = held
+        if options.segment and not held.segment:
+            wanted = replace(held, segment=True, min_seconds=DEFAULT_MIN_SECONDS, max_seconds=DEFAULT_MAX_SECONDS)
+        wanted = replace(wanted, **{name: value for name, value in given.items() if value is not None})
         if wanted.min_seconds > wanted.max_seconds:
             raise UsageError(f"--min-seconds {wanted.min_seconds:g} is over --max-seconds {wanted.max_seconds:g}")
         found = self._find(wanted.speaker_from)
         outputs = choose_outputs(targets, self._settings, codebooks=options.codebooks)
+        if options.clean:
+            cleaner = load_cleaner(DEFAULT_CLEANER if options.clean is True else options.clean, self._settings)
+            wanted = replace(wanted, cleaner=Output.of(cleaner, {}))
         if not found.recordings:
             others = ", ".join(f"{number:,} {kind}" for kind, number in found.ignored.most_common(8))
             message = f"found no recordings in {', '.join(found.sources)}" + (f" (only {others})" if others else "")

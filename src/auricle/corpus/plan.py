@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from auricle.corpus.contents import Contents
 from auricle.corpus.parquet import DamagedShard, ShardFile
 from auricle.corpus.recording import Entry, Place, Recording
 from auricle.corpus.store import Store
@@ -78,12 +79,14 @@ class Plan:
             log.warning("%s is damaged, and was moved to %s. Its recordings are encoded again when named.", path, aside)
         store.write(_PLAN, json.dumps([[*slot, *entry[:6]] for slot, entry in self.promised.items()]))
 
-    def work(self, columns: Collection[str]) -> dict[int, dict[int, Recording]]:
+    def work(self, contents: Contents) -> dict[int, dict[int, Recording]]:
         """For each shard that needs updating, this run's recordings in it."""
-        entries = self.holdings.entries
+        entries, columns = self.holdings.entries, contents.outputs
         due = {number for number, held in self.holdings.columns.items() if not set(held).issuperset(columns)}
         due |= {
-            slot[0] for slot, each in self.named.items() if slot not in entries or not entries[slot].is_current(each)
+            slot[0]
+            for slot, each in self.named.items()
+            if slot not in entries or not entries[slot].is_current(each, contents.min_seconds)
         }
         due |= {
             slot[0]

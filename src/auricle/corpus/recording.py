@@ -85,6 +85,7 @@ class Entry(NamedTuple):
     file_seconds: float | None = None  # the file's length, if the span turned out to be all of it
     columns: tuple[str, ...] = ()  # the outputs that all its rows have
     skip: Skip | None = None
+    dropped_under: float = 0.0  # the shortest clip allowed, if a part was left out for being shorter
     settled: bool = False  # False if another attempt could give more
 
     @classmethod
@@ -102,13 +103,18 @@ class Entry(NamedTuple):
             return True
         return self.file_seconds is not None and not recording.offset and is_all(recording.duration, self.file_seconds)
 
+    def is_cut_for(self, recording: Recording, min_seconds: float) -> bool:
+        return self.covers(recording) and min_seconds >= self.dropped_under
+
     def has(self, columns: Collection[str]) -> bool:
         return all(column in self.columns for column in columns)
 
-    def is_current(self, recording: Recording) -> bool:
+    def is_current(self, recording: Recording, min_seconds: float) -> bool:
         """Whether the rows need nothing that `recording` could give, new columns aside."""
         untouched = recording.stamp in (self.stamp, None) and not recording.fault
-        return self.settled and untouched and self.labels == recording.labels and self.covers(recording)
+        return (
+            self.settled and untouched and self.labels == recording.labels and self.is_cut_for(recording, min_seconds)
+        )
 
 
 def is_all(duration: float | None, file_seconds: float) -> bool:

@@ -11,6 +11,7 @@ from filelock import Timeout
 
 from auricle.corpus.clips import Cut, SourceFile
 from auricle.corpus.contents import CLIP_COLUMNS, Contents
+from auricle.corpus.cutting import Cutting
 from auricle.corpus.encoder import BatchEncoder
 from auricle.corpus.journal import Journal
 from auricle.corpus.parquet import Row, ShardFile, write_shard
@@ -108,7 +109,7 @@ class _Reading:
                 return self._complete(before) if before.clips and self._is_same_audio(before.entry) else before
             if recording.fault:
                 raise AudioError(*recording.fault)
-            if before and before.clips and before.entry.covers(recording):
+            if before and before.clips and before.entry.is_cut_for(recording, self._contents.min_seconds):
                 if self._source.stamp is None:
                     return _labelled(before, recording, before)
                 if self._is_same_audio(before.entry):
@@ -129,8 +130,9 @@ class _Reading:
     def _encode(self, recording: Recording) -> _Result:
         columns, shortest = tuple(self._contents.outputs), self._contents.min_seconds
         clips: list[_Clip] = []
-        skip, refusal, file_seconds = None, None, None
-        for cut, audio in self._source.clips(recording.offset, recording.duration, self._contents.max_seconds):
+        skip, refusal = None, None
+        cutting = Cutting(self._source, recording, self._contents, self._encoder.settings.threads)
+        for cut, audio in cutting:
             try:
                 if audio.duration < shortest:
                     raise AudioError("too short", f"{audio.duration:.3g} s is under --min-seconds {shortest:g}")
@@ -140,21 +142,22 @@ class _Reading:
                     raise
                 refusal = refusal or error
                 skip = skip or Skip(recording.where, "short clip", f"at {cut.start / cut.rate:g} s: {error.detail}")
-            if cut.all_of_file:
-                file_seconds = (cut.start + cut.frames) / cut.rate
             del audio  # the models have their own, smaller copies
             self._advance(cut)
         self._source.check_untouched()
         if not clips:
             raise refusal or AudioError("no speech", "--segment found none in it")
+        seconds = sum(clip.cut.frames / clip.cut.rate for clip in clips)
         entry = Entry.planned(recording)._replace(
             stamp=self._source.stamp,
             sha256=self._source.sha256,
             rows=len(clips),
-            seconds=sum(clip.cut.frames / clip.cut.rate for clip in clips),
-            file_seconds=file_seconds,
+            seconds=seconds,
+            silent_seconds=max(cutting.seconds - seconds, 0) if self._contents.segment else 0.0,
+            file_seconds=cutting.seconds if cutting.is_all_of_file else None,
             columns=columns,
             skip=skip,
+            dropped_under=shortest if skip else 0.0,
             settled=True,
         )
         return _Result(entry, clips)

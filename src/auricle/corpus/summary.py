@@ -24,6 +24,7 @@ class Summary:
     encoded: int  # of those, the ones that it encoded, anew or for a new column
     relabelled: int  # the ones whose text, speaker, id or path it updated
     encoded_hours: float
+    silent_hours: float  # of those recordings, left out as not speech
     seconds: float  # that the run took
     skips: tuple[Skip, ...]
     skips_path: str
@@ -34,13 +35,16 @@ class Summary:
     @property
     def speed(self) -> float:
         """In multiples of real time."""
-        return self.encoded_hours * 3600 / self.seconds
+        return (self.encoded_hours + self.silent_hours) * 3600 / self.seconds
 
     def __str__(self) -> str:
         lines = [f"{self.corpus}: {count(self.rows, 'row')}, {span(self.hours * 3600)}, with {', '.join(self.columns)}"]
         if self.encoded:
             work = f"{count(self.encoded, 'recording')} ({span(self.encoded_hours * 3600)})"
             lines.append(f"Encoded {work} in {span(self.seconds)}: {self.speed:,.1f}x real time")
+        if self.silent_hours:
+            share = self.silent_hours / (self.silent_hours + self.encoded_hours)
+            lines.append(f"Left out as not speech: {span(self.silent_hours * 3600)} ({share:.0%})")
         if done := self.usable - self.encoded - self.relabelled:
             lines.append(f"Already done: {count(done, 'recording')}")
         if self.relabelled:
@@ -98,7 +102,7 @@ def summarize(
             and (old.sha256, old.seconds, old.offset, old.columns)
             == (entry.sha256, entry.seconds, entry.offset, entry.columns)
         ):
-            encoded.append(entry.seconds)
+            encoded.append(entry)
         elif entry.rows and old and old.labels != entry.labels:
             relabelled += 1
     present = {each.path for each in plan.named.values() if each.stamp}
@@ -110,7 +114,8 @@ def summarize(
         usable=usable,
         encoded=len(encoded),
         relabelled=relabelled,
-        encoded_hours=sum(encoded) / 3600,
+        encoded_hours=sum(entry.seconds for entry in encoded) / 3600,
+        silent_hours=sum(entry.silent_seconds for entry in encoded) / 3600,
         seconds=seconds,
         skips=tuple(skips),
         skips_path=str(store.skips_path),
