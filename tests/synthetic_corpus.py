@@ -44,5 +44,5 @@ def write_corpus(folder, rows, outputs, shard_rows=2000, **settings):
 
 
 def _entry(row):
-    path, seconds = row["path"], row["duration"]
-    return Entry(row["id"], path, path, "", True, row["start"], seconds, None, row["sha256"], rows=1, seconds=seconds)
+    planned = Entry(row["id"], row["path"], row["path"], own_id=True, offset=row["start"], duration=row["duration"])
+    return planned._replace(sha256=row["sha256"], rows=1, seconds=row["duration"])

@@ -16,6 +16,7 @@ from support import noise, run
 from synthetic_corpus import DNSMOS, LEVELS, codes, scores, write_corpus
 
 import auricle
+from auricle.corpus.contents import Output
 from auricle.corpus.parquet import write_shard
 from auricle.corpus.report import report
 from auricle.corpus.report.media import mp3, spectrogram
@@ -110,7 +111,7 @@ def test_the_command_reports_on_what_encode_wrote(page, speech, tmp_path):
             shutil.copy(speech / f"{name}{extension}", folder)
     shutil.copy(speech / "lj-001-0008.flac", folder / "lj-copy.flac")
     (folder / "lj-empty.wav").touch()
-    auricle.encode(folder, tmp_path / "corpus", to=["glm-mel"], speaker_from="prefix", threads=1)
+    auricle.encode(folder, tmp_path / "corpus", to=["levels"], speaker_from="prefix", threads=1)
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "corpus").rglob("*")}
 
     done = run("report", tmp_path / "corpus", "-o", tmp_path / "new" / "report.html")
@@ -125,7 +126,9 @@ def test_the_command_reports_on_what_encode_wrote(page, speech, tmp_path):
     assert sorted(shown(page)) == sorted(f"talks/{path.name}" for path in folder.glob("*.flac"))
     assert "has never been surpassed." in words(page, "tbody")
     assert "lj-empty.wav the file has no bytes" in words(page, "#skips")
-    assert "--to levels --to dnsmos" in words(page, "#measures > .note")
+    assert "again with --to dnsmos." in words(page, "#measures > .note")
+    [(loudness,)] = query(tmp_path / "corpus", "select min(levels.loudness) from CLIPS")
+    assert f"From −{-loudness:.1f} to" in words(page, 'figure[data-measure="levels.loudness"]')
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
     assert [each for each in page.requested if not each.startswith("data:")] == [address]
 
@@ -220,7 +223,7 @@ def test_one_clip_plays_at_a_time_from_where_it_is_clicked(page, tmp_path):
     page.wait_for_function(f"() => {first}.currentTime > 0")
     assert page.evaluate(f"{first}.duration") == pytest.approx(20, abs=0.1)
     page.locator(".spectrogram").nth(1).click()
-    assert 9.5 < page.evaluate(f"{second}.currentTime")
+    assert page.evaluate(f"{second}.currentTime") > 9.5
     page.wait_for_function(f"() => {first}.paused && {second}.currentTime > 10.2")
     page.locator("input").fill("clip-absent")
     assert page.evaluate(f"{second}.paused")
@@ -239,7 +242,7 @@ def test_users_text_is_only_text(page, tmp_path):
     assert page.locator(".id").first.get_attribute("title") == odd["path"]
     assert words(page, "#speakers bdi") == MARKUP[:70]
     assert words(page, "#same-text summary bdi") == words(page, "#same-audio summary bdi") == MARKUP
-    assert words(page, "#skips bdi") == f"<marquee> {MARKUP} nul ␀ and {MARKUP}"
+    assert words(page, "#skips :is(bdi, li span)") == f"<marquee> {MARKUP} nul ␀ and {MARKUP}"
     assert MARKUP in words(page, "#columns")
     assert words(page, "#where code") == where
     assert page.title() == "<u>corpus · auricle report"
@@ -324,6 +327,27 @@ def test_the_page_is_made_when_sources_are_gone_or_changed(tmp_path):
     assert "Source gone" in text and "Source changed" in text
 
 
+def test_a_cleaned_corpus_is_heard_cleaned(shared, stand_in, tmp_path):
+    noisy, _ = soundfile.read(shared / "audio" / "noisy" / "noisy" / "p232_052.flac")
+    cleaner = auricle.load("metricgan-plus", stand_in("metricgan-plus"))
+    rows = [source(tmp_path / "noisy.wav", noisy)]
+    corpus = write_corpus(tmp_path / "corpus", rows, {"levels": LEVELS}, cleaner=Output.of(cleaner, {}))
+    [(heard, _)] = sounds(made(corpus))
+    cleaned = auricle.clean(tmp_path / "noisy.wav", cleaner).samples[:, 0]
+    assert np.std(heard - cleaned) < np.std(heard - noisy) / 2
+
+
+def test_files_whose_names_are_not_utf8_are_heard(tmp_path):
+    (tmp_path / "talks").mkdir()
+    for hertz in 300, 500:
+        with open(tmp_path / "talks" / f"caf\udce9-{hertz}.wav", "wb") as file:
+            soundfile.write(file, tone(hertz, 1), 16_000, format="WAV")
+    auricle.encode(tmp_path / "talks", tmp_path / "\udce9", to=["levels"], threads=1)
+    path = made(tmp_path / "\udce9")
+    assert sorted(round(pitch(*sound), -1) for sound in sounds(path)) == [300, 500]
+    assert r"talks/caf\xe9-300.wav" in path.read_text(encoding="utf-8")
+
+
 def test_without_its_cleaning_model_the_page_says_so_and_plays_the_source(tmp_path, caplog):
     cleaner = replace(codes(None), model="metricgan-plus", checkpoint=str(tmp_path / "moved"), kind="floats")
     rows = [source(tmp_path / "a.wav", tone(440, 1))]
@@ -374,7 +398,7 @@ def test_the_fullest_page_is_under_10_mb(tmp_path):
     corpus = write_corpus(
         tmp_path / "corpus", map(row, range(80)), {"dnsmos": DNSMOS, "levels": LEVELS, "mimi": codes(32)}
     )
-    skips = [{"where": quotes, "reason": f"reason {number % 40}", "detail": quotes} for number in range(500)]
+    skips = [{"where": quotes, "reason": f"reason {number % 25}", "detail": quotes} for number in range(500)]
     (corpus / "skipped.jsonl").write_text("".join(json.dumps(skip) + "\n" for skip in skips))
     reported = report(corpus, tmp_path / "report.html")
     assert reported.playable == 80

@@ -14,7 +14,7 @@ from auricle.audio.spectra import frame, hann, power_spectrum, slaney_filters
 _BITS_PER_SAMPLE = 2  # 32 kbit/s at 16 kHz, and 48 at 24
 _WIDTH, _HEIGHT = 400, 80
 _WINDOW_SECONDS = 0.032
-_RANGE_DB = 75  # below the clip's strongest point
+_RANGE_DB = 65
 _FAINTEST_TOP_DB = -90  # so that silence is dark
 _SHADES = np.array([(9, 12, 32), (40, 30, 100), (130, 44, 128), (226, 84, 88), (252, 172, 84), (255, 248, 200)])
 _PALETTE = np.stack([np.interp(np.linspace(0, 5, 256), range(6), part) for part in _SHADES.T], 1).astype(np.uint8)
@@ -43,7 +43,8 @@ def spectrogram(samples: Floats, rate: int) -> bytes:
     power = power_spectrum(frame(np.pad(samples, size // 2), size, 1)[centres], hann(size) / np.float32(size))
     bands = power.reshape(_WIDTH, -1, size // 2 + 1).mean(axis=1) @ slaney_filters(rate, size, _HEIGHT, rate / 2)
     decibels = 10 * np.log10(bands.T[::-1] + 1e-20)
-    shades = np.clip(1 + (decibels - max(decibels.max(), _FAINTEST_TOP_DB)) / _RANGE_DB, 0, 1)
+    top = max(np.quantile(decibels, 0.999), _FAINTEST_TOP_DB)  # not the maximum: one thump would darken the rest
+    shades = np.clip(1 + (decibels - top) / _RANGE_DB, 0, 1)
     picture = av.VideoFrame.from_ndarray(_PALETTE[(shades * 255).astype(np.uint8)], format="rgb24")
     encoder = av.CodecContext.create("mjpeg", "w")
     encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = _WIDTH, _HEIGHT, "yuvj420p", Fraction(1)

@@ -38,14 +38,13 @@ def render(**parts: Any) -> bytes:
         "percent": _percent,
         "span": span,
     }
+    environment.globals |= {"NONE": NONE, "version": __version__, "zip": zip}
     environment.tests["finite"] = math.isfinite
     script = own("page.js")
     page = environment.get_template("page.html").render(
         style=Markup(own("page.css")),
         script=Markup(script),
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        version=__version__,
-        NONE=NONE,
         **parts,
     )
     return page.encode()

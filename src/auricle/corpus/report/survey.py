@@ -37,7 +37,8 @@ class Survey:
         speakers: dict[str, int] = {}
         parts: dict[str, list[Array]] = defaultdict(list)
         scores: dict[tuple[str, str], list[Array]] = defaultdict(list)
-        for table in [corpus.table([*_NUMBERS, "path", "sha256", "start", "text", "speaker", *scored])]:
+        columns = [*_NUMBERS, "path", "sha256", "start", "text", "speaker", *scored]
+        for table in corpus.tables(columns) if len(corpus) else [corpus.table(columns)]:  # there may be no shard
             for name, values in _reduced(table, speakers):
                 parts[name].append(values)
             for column, field in fields:
