@@ -130,12 +130,21 @@ def test_bad_recordings_are_skipped_with_their_reasons(tmp_path, model, clean):
     assert not (tmp_path / "one.flac").exists()
 
 
-def test_a_file_that_killed_a_worker_costs_only_itself(tmp_path, model):
-    bad, good = record(tmp_path / "bad.wav"), record(tmp_path / "good.wav")
-    files = [[Item(each, "")] for each in find_recordings([bad, good]).recordings]
-    watch = Watch(fatal={str(bad): ("decoder crashed", "it ended its process")})
-    outcome = CleanTask(files, tmp_path / "out.flac", model, "f32", False)(Settings(), watch)
-    assert (outcome.counts["cleaned"], [skip.reason for skip in outcome.skips]) == (1, ["decoder crashed"])
+def test_a_decoder_that_crashes_costs_one_recording(tmp_path, clean, sabotage):
+    for name in ("a", "bad", "c"):
+        record(tmp_path / "raw" / f"{name}.wav")
+    sabotage("""
+        import os, signal, soundfile
+        real = soundfile.SoundFile.read
+        def read(self, *arguments, **options):
+            if os.readlink(f"/proc/self/fd/{self.name}").endswith("/bad.wav"):
+                os.kill(os.getpid(), signal.SIGSEGV)
+            return real(self, *arguments, **options)
+        soundfile.SoundFile.read = read
+    """)
+    cleaned = clean(tmp_path / "raw", out=tmp_path / "out", threads=1)
+    assert [skip[:2] for skip in cleaned.skips] == [(str(tmp_path / "raw" / "bad.wav"), "decoder crashed")]
+    assert visible(tmp_path / "out") == ["a.flac", "c.flac"]
 
 
 def test_wrong_calls_write_nothing(tmp_path, clean):

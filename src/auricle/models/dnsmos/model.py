@@ -10,7 +10,7 @@ from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
 from auricle.audio.spectra import frame
 from auricle.models.base import Layout, Model
-from auricle.models.dnsmos.sizes import CARRIED, FFT_SIZE, FRAMES, HOP, RATE, REACH, STRIP, WINDOW
+from auricle.models.dnsmos.sizes import BINS, CARRIED, FFT_SIZE, FRAMES, HOP, RATE, REACH, STRIP, WINDOW
 from auricle.runtime.cores import spread
 from auricle.runtime.packaged import packaged_weights
 from auricle.runtime.settings import Settings
@@ -49,7 +49,9 @@ class Dnsmos(Model):
             heard = frames[start : start + STRIP + 2 * REACH]
             strip, *carried = self._wide_layers(heard, np.array([start], np.int32), *carried)
             strips.append(strip)
-        (raw,) = self._head(np.concatenate(strips)[None, REACH // 2 : (REACH + FRAMES) // 2])
+        (raw,) = self._head(
+            np.concatenate(strips).reshape(1, -1, BINS // 2, strips[0].shape[1])[:, REACH // 2 : (REACH + FRAMES) // 2]
+        )
         return (_FITS[0] * raw + _FITS[1]) * raw + _FITS[2]
 
 

@@ -4,6 +4,7 @@ The first four convolutions are 97% of the work. They run over a strip of frames
 for each cell of the spectrogram. Row 0 of every table is zeros, and stands for all that lies outside.
 """
 
+from functools import reduce
 from itertools import pairwise
 from typing import cast
 
@@ -71,10 +72,10 @@ class WideLayers(nn.Module):
             ]
         )
         self.last_two = nn.Buffer(made[-2:].flatten())
-        self.pooled = nn.Buffer(made[:, :-1].reshape(-1, 2, BINS // 2, 2).permute(1, 3, 0, 2).flatten())
+        self.corners = nn.Buffer(made[:, :-1].reshape(-1, 2, BINS // 2, 2).permute(1, 3, 0, 2).reshape(4, -1))
 
     def forward(self, frames: Tensor, start: Tensor, *carried: Tensor) -> tuple[Tensor, ...]:
-        """`frames` [28, 320] from `start` - 2 give [12, 80, 32], pooled from `start` - 2 on, and what to carry."""
+        """`frames` [28, 320] from `start` - 2 give [12 * 80, 32], pooled from `start` - 2 on, and what to carry."""
         squares = functional.linear(frames, self.basis).square()
         levels = (squares[:, :BINS] + squares[:, BINS:]).clamp(min=1e-12).log10()
         patches = self.patches(functional.pad(levels.flatten(), (1, 0)), start).reshape(-1, 9)
@@ -85,7 +86,7 @@ class WideLayers(nn.Module):
         for layer, tiles, past in zip(self.layers[1:], self.tiles[1:], carried, strict=True):
             carry.append(x.index_select(0, self.last_two))
             x = layer(tiles(torch.cat([torch.zeros_like(past[:1]), past, x]), start)).relu()
-        return x.index_select(0, self.pooled).reshape(4, STRIP // 2, BINS // 2, -1).amax(0), *carry
+        return reduce(torch.maximum, [x.index_select(0, corner) for corner in self.corners]), *carry
 
 
 class Head(nn.Module):
