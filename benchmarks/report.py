@@ -2,8 +2,8 @@
 
     python benchmarks/report.py [ROWS...] [--keep FOLDER]
 
-The corpora are synthetic: text, speakers, both sets of scores and 8 codebooks, in shards of 500 rows. Every row points
-at one of 100 files of 48 kHz speech and is long, so the page holds as much audio as it ever does, at the slowest rate.
+The corpora are synthetic: text, speakers, both sets of scores and 8 codebooks, in shards of 500 rows. Every row is 10
+to 15 s from one of 100 files of 48 kHz speech, so the page holds nearly all the audio that it has room for.
 """
 
 import argparse
