@@ -1,0 +1,104 @@
+"""A training run's folder: its adapters, its metrics, and all that resuming needs."""
+
+import json
+import os
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from auricle.corpus.destination import claim_folder
+from auricle.errors import AuricleError, UsageError
+from auricle.files import replacing
+from auricle.speechllm.adapter import ADAPTER_NAME, model_settings
+from auricle.speechllm.model import SpeechLLM
+
+
+@dataclass
+class Position:
+    step: int = 0  # of the optimizer
+    epoch: int = 0
+    batch: int = 0  # batches of this epoch that each rank has finished
+    best: dict[str, float] = field(default_factory=dict)  # the monitored loss of each adapter that is kept
+
+
+@contextmanager
+def claimed(folder: str) -> Iterator[None]:
+    try:
+        lock = FileLock(claim_folder(folder, "speech LLM training") / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"another run is training in {folder}: wait for it, or choose another exp_dir") from None
+    with lock:
+        yield
+
+
+class Experiment:
+    """Every rank may `resume`; only one writes. `batches` is the sampler's fingerprint."""
+
+    def __init__(self, model: SpeechLLM, optimizer: torch.optim.Optimizer, batches: str) -> None:
+        self.folder = Path(model.config.exp_dir).expanduser()
+        self.adapter = self.folder / ADAPTER_NAME
+        self._state = self.folder / "state.pt"
+        self._metrics = self.folder / "metrics.jsonl"
+        self._model, self._optimizer, self._batches = model, optimizer, batches
+
+    def resume(self, writes: bool) -> Position:
+        """Load the last state that was saved, if there is one, and drop the metrics of later steps."""
+        position, metrics_bytes = self._load() if self._state.exists() else (Position(), 0)
+        if writes:
+            self._metrics.touch()
+            os.truncate(self._metrics, min(metrics_bytes, self._metrics.stat().st_size))
+        return position
+
+    def log(self, metrics: dict[str, float]) -> None:
+        with self._metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(metrics) + "\n")
+
+    def save(self, position: Position, monitored: float | None) -> None:
+        """The state is one file, without the frozen weights, so a kill leaves the old one or the new."""
+        dropped = [] if monitored is None else self._keep_best(position, monitored)
+        self._model.save_adapter(self.adapter)
+        state = {
+            "settings": model_settings(self._model.config),
+            "batches": self._batches,
+            "position": asdict(position),
+            "metrics_bytes": self._metrics.stat().st_size,
+            "weights": self._model.trainable_state_dict(),
+            "moments": self._optimizer.state_dict()["state"],
+        }
+        with replacing(self._state) as temporary, temporary.open("wb") as file:
+            torch.save(state, file)
+        for name in dropped:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _keep_best(self, position: Position, loss: float) -> list[str]:
+        """Gives the adapters that are no longer among the best."""
+        name, count = f"step-{position.step}.safetensors", self._model.config.keep_best_n_checkpoints
+        ranked = sorted((position.best | {name: loss}).items(), key=lambda item: item[1])
+        position.best = dict(ranked if count == -1 else ranked[:count])
+        if name in position.best:
+            self._model.save_adapter(self.folder / name)
+        return [other for other, _ in ranked if other not in position.best and other != name]
+
+    def _load(self) -> tuple[Position, int]:
+        try:
+            state = torch.load(self._state, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError):
+            raise AuricleError(
+                f"{self._state} is damaged: remove it to start again, or choose another exp_dir"
+            ) from None
+        now = model_settings(self._model.config)
+        changes = [f"{key} {was}, not {now[key]}" for key, was in state["settings"].items() if was != now[key]]
+        if state["batches"] != self._batches and not changes:
+            changes = ["other rows, ratios, seed, batch sizes or number of devices"]
+        if changes:
+            raise UsageError(
+                f"{self.folder} holds a run with {'; '.join(changes)}. Undo that, or choose another exp_dir."
+            )
+        self._model.load_trainable(state["weights"])
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state["moments"]})
+        return Position(**state["position"]), state["metrics_bytes"]

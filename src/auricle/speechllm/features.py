@@ -1,0 +1,45 @@
+"""A clip's length and log-mel frames, from its file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from auricle.audio import Audio
+from auricle.audio.arrays import Floats
+from auricle.audio.feed import Feeder, to_mono
+from auricle.corpus.clips import SourceFile
+from auricle.corpus.watch import Watch
+from auricle.errors import AudioError
+from auricle.models.whisper.mel import FEED, RATE, log_mel
+from auricle.speechllm.rows import Clip
+
+_MARGIN = 1.0  # seconds read past the limit, so that the resampler's filter sees what follows a cut
+_CANCELLED = 0.01  # the mean's power as a share of the channels', below which they are taken to cancel
+
+
+@dataclass(frozen=True)
+class Heard:
+    samples: int  # at 16 kHz, after any cut
+    too_long: bool  # then it was cut at the limit
+    frames: Callable[[], Floats]  # [frames, mels], or the encoder's [frames, width]
+    cancelled: bool = False
+
+
+def hear(clip: Clip, limit: int, mels: int) -> Heard:
+    """Decodes no more than `limit` samples' worth, however long the file is."""
+    with SourceFile(clip.audio_filepath, Watch()) as file:
+        _, audio = next(file.clips(clip.offset, clip.duration, limit / RATE + _MARGIN))
+    if clip.channel is not None:
+        if clip.channel >= audio.channels:
+            raise AudioError("no such channel", f"it has channels 0 to {audio.channels - 1}, not {clip.channel}")
+        audio = Audio(np.ascontiguousarray(audio.samples[:, clip.channel]), audio.rate)
+    mono = to_mono(audio.samples)
+    samples = Feeder(Audio(mono, audio.rate))(FEED)
+    cancelled = audio.channels > 1 and _power(mono) < _CANCELLED * _power(audio.samples)
+    return Heard(min(len(samples), limit), len(samples) > limit, partial(log_mel, samples[:limit], mels), cancelled)
+
+
+def _power(samples: Floats) -> float:
+    return float(np.vdot(samples, samples)) / samples.size

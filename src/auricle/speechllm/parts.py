@@ -1,0 +1,55 @@
+"""Make the tokenizer, the datasets and the collator that a config describes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from auricle.errors import AuricleError
+from auricle.models.whisper.mel import whisper_config
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.speechllm.collator import Collator
+from auricle.speechllm.config import Config
+from auricle.speechllm.dataset import AudioTextDataset
+from auricle.speechllm.manifests import ManifestEntry
+
+_USUAL_PLACEHOLDER = "<|vision_pad|>"
+
+
+def pretrained(auto_class: Any, llm_id: str, **options: Any) -> Any:
+    """`from_pretrained`, with no remote code, and no traceback for a model that cannot be had."""
+    checkpoint = Checkpoint.at(llm_id)
+    checkpoint.file("config.json")  # which says what to do if the hub refuses
+    try:
+        return auto_class.from_pretrained(checkpoint.source, trust_remote_code=False, **options)
+    except (OSError, ValueError) as error:
+        raise AuricleError(f"cannot load the LLM {llm_id}: {str(error).partition(chr(10))[0]}") from None
+
+
+def load_tokenizer(config: Config) -> Any:
+    from transformers import AutoTokenizer
+
+    tokenizer = pretrained(AutoTokenizer, config.llm_id, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
+
+
+def make_dataset(config: Config, entries: Iterable[ManifestEntry]) -> AudioTextDataset:
+    return AudioTextDataset(
+        entries, config.audio_root, seed=config.seed, wav_fallback=config.wav_fallback, require_audio=not config.corpus
+    )
+
+
+def make_collator(config: Config, tokenizer: Any, **options: Any) -> Collator:
+    """`options` are the collator's own, and win over the config."""
+    usual = _USUAL_PLACEHOLDER if _USUAL_PLACEHOLDER in tokenizer.get_vocab() else tokenizer.eos_token
+    settings: dict[str, Any] = {
+        "audio_locator": config.audio_locator,
+        "placeholder_token": config.placeholder_token or usual,  # any will do, as its embedding is overwritten
+        "max_seq_length": config.max_seq_length,
+        "max_audio_seconds": config.max_audio_seconds,
+        "truncate": config.truncate,
+        "channel": config.channel,
+        "corpus": config.corpus,
+        "column": config.corpus_column,
+    }
+    mels = whisper_config(Checkpoint.at(config.encoder_id))["num_mel_bins"]
+    return Collator(tokenizer, mels, n_downsample=config.n_downsample, **settings | options)
