@@ -23,17 +23,17 @@ log = logging.getLogger(__name__)
 class CpuNetwork:
     """Compiled on first use in either of two forms: all threads on one call, or a stream for each thread."""
 
-    def __init__(self, recipe: Recipe, settings: Settings) -> None:
+    def __init__(self, recipe: Recipe, settings: Settings, shapes: dict[int, list[int]] | None = None) -> None:
         self._settings = settings
+        self._shapes = shapes
         self._path = recipe.weights.files[0] if recipe.builder == ONNX else converted(recipe, _form(settings))
         self._lock = threading.Lock()
         self._compiled: dict[int, ov.CompiledModel] = {}
         self._idle: dict[int, list[ov.InferRequest]] = {1: [], settings.threads: []}
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        threads = self._settings.threads
-        streams = threads if sharing_cores() else 1
-        with _core_slots(threads):
+        streams = self._streams()
+        with _core_slots(self._settings.threads):
             request = self._request(streams)
             arrays = [self._shared(array) for array in inputs]
             if streams == 1:
@@ -49,8 +49,10 @@ class CpuNetwork:
         return np.zeros(shape, np.float32 if _attention_type(self._settings) == "f32" else np.float16)
 
     def prepare(self) -> None:
-        streams = self._settings.threads if sharing_cores() else 1
-        self._idle[streams].append(self._request(streams))
+        self._idle[self._streams()].append(self._request(self._streams()))
+
+    def _streams(self) -> int:
+        return self._settings.threads if self._settings.core_each or sharing_cores() else 1
 
     def _shared(self, array: Array) -> Array | ov.Tensor:
         if array.dtype == np.float16 and _attention_type(self._settings) == "bf16":
@@ -64,6 +66,8 @@ class CpuNetwork:
             if streams not in self._compiled:
                 options = plugin_options(self._settings, streams)
                 model = read_model(self._path)
+                if self._shapes:
+                    model.reshape(self._shapes)
                 if self._settings.stored_as == "f32" and has("AVX2") and not has("AVX512F"):
                     keep_products_bare(model)
                 self._compiled[streams] = core().compile_model(model, "CPU", options)
@@ -86,7 +90,7 @@ def plugin_options(settings: Settings, streams: int) -> dict[str, Any]:
         "ENABLE_HYPER_THREADING": True,  # `threads` counts logical CPUs
         "INFERENCE_NUM_THREADS": settings.threads,
         "NUM_STREAMS": str(streams),
-    }
+    } | ({"SNIPPETS_MODE": "DISABLE"} if _form(settings) == "integers" else {})  # there they only cost time
 
 
 def _form(settings: Settings) -> str:

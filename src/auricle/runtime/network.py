@@ -8,6 +8,8 @@ from auricle.audio.arrays import Array
 from auricle.runtime.recipe import ONNX, Recipe
 from auricle.runtime.settings import Settings
 
+Shapes = dict[int, list[int]]  # -1 for an axis that still varies
+
 
 class _Backend(Protocol):
     def __call__(self, inputs: Sequence[Array]) -> list[Array]: ...
@@ -18,7 +20,9 @@ class _Backend(Protocol):
 class Network:
     """Costs nothing until it is first called. Any number of threads may call it at once."""
 
-    def __init__(self, recipe: Recipe, settings: Settings) -> None:
+    def __init__(self, recipe: Recipe, settings: Settings, shapes: Shapes | None = None) -> None:
+        """`shapes` promises the shapes of some inputs, by their places. Many small layers run faster for it."""
+        self._shapes = shapes
         self.recipe = recipe
         self.settings = settings
         self._lock = threading.Lock()
@@ -35,8 +39,8 @@ class Network:
         """Zeros on the network's device. Given as an input, they are not copied, so the network can write to them."""
         return self._backend().attention_store(shape)
 
-    def __reduce__(self) -> tuple[type["Network"], tuple[Recipe, Settings]]:
-        return Network, (self.recipe, self.settings)
+    def __reduce__(self) -> tuple[type["Network"], tuple[Recipe, Settings, Shapes | None]]:
+        return Network, (self.recipe, self.settings, self._shapes)
 
     def _backend(self) -> _Backend:
         with self._lock:
@@ -50,4 +54,4 @@ class Network:
             return EagerNetwork(self.recipe, self.settings)
         from auricle.runtime.cpu import CpuNetwork
 
-        return CpuNetwork(self.recipe, self.settings)
+        return CpuNetwork(self.recipe, self.settings, self._shapes)

@@ -16,6 +16,7 @@ class Settings:
     threads: int = 1
     eager: bool = False  # run in torch on the CPU too: the yardstick of checks and benchmarks
     weight_type: str | None = None  # how matrices are stored, where that is not to follow from the precision
+    core_each: bool = False  # every call takes one core, and not only those made under `cores.spread`
 
     @classmethod
     def choose(cls, precision: str = "auto", device: str = "auto", threads: int | None = None) -> "Settings":

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from auricle.audio.arrays import Floats
+from auricle.audio.arrays import Array, Floats
 from auricle.runtime.toolkit import ops, ov
 
 _GELU_SLOPE, _GELU_CUBE = 2 * math.sqrt(2 / math.pi), 0.044715
@@ -20,7 +20,7 @@ def store_as(model: ov.Model, weight_type: str) -> None:
         if matrix := _matrix_of(node):
             _replace(matrix, _FORMS[weight_type](matrix.data))
         elif weight_type == "q8_0" and node.get_type_name() == "Gather" and (table := _floats(node.input_value(0))):
-            _replace(table, _q8_0_in_groups(table.data))
+            _replace(node, _q8_0_rows(table.data, node.input_value(1)))
 
 
 def _matrix_of(node: ov.Node) -> ov.Node | None:
@@ -56,15 +56,14 @@ def _multiply_as_integers(model: ov.Model) -> None:
             continue
         x, (outputs, inputs) = node.input_value(0), matrix.data.shape
         if x not in images:
-            peak = ops.reduce_max(ops.maximum(ops.abs(x), _f32(1e-12)), [1], keep_dims=True)
+            peak = ops.reduce_max(ops.abs(x), [1], keep_dims=True)  # if 0, so is the result, whatever the levels
             levels = ops.fake_quantize(ops.divide(x, peak), _f32(-128 / 127), _f32(1), _f32(0), _f32(255), 256)
             images[x] = ops.transpose(ops.reshape(levels, [1, 1, -1, inputs], False), [0, 3, 1, 2]), peak
         image, peak = images[x]
-        scale = np.maximum(np.abs(matrix.data).max(1, keepdims=True) / 64, np.float32(1e-12))
-        rounded = np.rint(matrix.data / scale)
-        kernel = ops.convert(ops.constant(rounded.astype(np.int8)[..., None, None]), np.float32)
+        rounded, scale = _rounded(matrix.data, 64)
+        kernel = ops.convert(ops.constant(rounded[..., None, None]), np.float32)
         kernel = ops.multiply(kernel, ops.constant(scale[..., None, None] / 127))
-        zero = (rounded.sum(1, keepdims=True) * scale * (-128 / 127)).reshape(1, -1, 1, 1)  # level 128 stands for 0
+        zero = (rounded.sum(1, np.float32) * scale[:, 0] * (-128 / 127)).reshape(1, -1, 1, 1)  # level 128 is 0
         product = ops.add(ops.convolution(image, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), ops.constant(zero))
         _replace(node, ops.multiply(ops.reshape(ops.transpose(product, [0, 2, 3, 1]), [-1, outputs], False), peak))
 
@@ -85,15 +84,21 @@ def _int8(values: Floats) -> ov.Node:
 
 def _q8_0(values: Floats) -> ov.Node:
     """A scale for each row, and no zero to subtract, which is a quarter faster on one row of input."""
-    scale = np.maximum(np.abs(values).max(-1, keepdims=True) / 127, np.float32(1e-12))
-    stored = ops.constant(np.rint(values / scale).astype(np.int8))
-    return ops.multiply(ops.convert(stored, np.float32), ops.constant(scale))
+    rounded, scale = _rounded(values, 127)
+    return ops.multiply(ops.convert(ops.constant(rounded), np.float32), ops.constant(scale))
 
 
-def _q8_0_in_groups(table: Floats) -> ov.Node:
+def _q8_0_rows(table: Floats, indices: ov.Output) -> ov.Node:
     """Only a few rows of a table are read at a time, so finer scales cost nothing."""
-    groups = table.reshape(len(table), -1, math.gcd(table.shape[1], 32))
-    return ops.reshape(_q8_0(groups), list(table.shape), special_zero=False)
+    width = table.shape[1]
+    rounded, scale = _rounded(table.reshape(len(table), -1, math.gcd(width, 32)), 127)
+    rows = ops.multiply(ops.convert(ops.gather(rounded, indices, 0), np.float32), ops.gather(scale, indices, 0))
+    return ops.reshape(rows, [0] * len(indices.get_partial_shape()) + [width], special_zero=True)
+
+
+def _rounded(values: Floats, most: int) -> tuple[Array, Floats]:
+    scale = np.maximum(np.abs(values).max(-1, keepdims=True) / most, np.float32(1e-12))
+    return np.rint(values / scale).astype(np.int8), scale
 
 
 def _half(kind: ov.Type) -> Callable[[Floats], ov.Node]:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -27,7 +28,7 @@ Stop = Literal["end", "max_tokens", "closed"]
 FRAME_SECONDS = FRAME / RATE
 BATCH = 12  # takes under way, beyond which only those that a reader is waiting for may start
 
-_PROMPT_ROWS = 96  # read in one step, so that a newcomer's prompt holds up the others' frames only briefly
+_PROMPT_ROWS = 96  # read at a time, so that a newcomer's prompt holds up the others' frames only briefly
 _SAFE_LEAD = 1.0  # seconds of speech in hand, below which a listener's take does not share steps with later ones
 _PREFIX_ROWS = 2048  # of voices' prefixes, kept for the next request
 _ROOM = 8192  # rows
@@ -48,6 +49,13 @@ class Take:
     error: BaseException | None = None
     prompt_seconds: float = 0.0  # its share of the steps that it was in
     frame_seconds: float = 0.0
+    waiters: list[tuple[float, threading.Event]] = field(default_factory=list)  # each with the frames that it wants
+
+    def wake(self) -> None:
+        """Only those who have what they wait for: the others would take the interpreter from the scheduler."""
+        for waiter in [waiter for waiter in self.waiters if self.stop or len(self.frames) >= waiter[0]]:
+            self.waiters.remove(waiter)
+            waiter[1].set()
 
     def lead(self, now: float) -> float:
         return math.inf if self.played_from is None else self.played_from + len(self.frames) * FRAME_SECONDS - now
@@ -60,9 +68,11 @@ class _Sequence:
 
 
 class Scheduler:
-    def __init__(self, model: MossTts) -> None:
+    def __init__(self, model: MossTts, cores: threading.Semaphore | None = None, own_cores: int = 0) -> None:
+        """For as long as it has work, it holds `own_cores` of the `cores` that it shares with decoders."""
         self._model = model
-        self._changed = threading.Condition()  # guards the two below, and each take's `frames` and `stop`
+        self._cores, self._own_cores = cores or threading.Semaphore(), own_cores
+        self._lock = threading.RLock()  # guards the two below, and each take's `frames`, `stop` and `waiters`
         self._takes: list[Take] = []
         self._thread: threading.Thread | None = None
         # Only the thread touches these.
@@ -73,11 +83,11 @@ class Scheduler:
     @property
     def active(self) -> int:
         """Takes that are queued or hold a slot."""
-        with self._changed:
+        with self._lock:
             return len({*self._takes, *self._started.copy()})
 
     def submit(self, takes: Iterable[Take]) -> None:
-        with self._changed:
+        with self._lock:
             self._takes += takes
             if self._takes and not self._thread:
                 self._thread = threading.Thread(target=self._work, name="auricle-speech", daemon=True)
@@ -86,19 +96,22 @@ class Scheduler:
 
     def cancel(self, takes: Iterable[Take]) -> None:
         """Their slots are free once the step under way is done."""
-        with self._changed:
+        with self._lock:
             for take in takes:
                 take.stop = take.stop or "closed"
-            self._changed.notify_all()
+                take.wake()
 
     def wait(self, take: Take, frames: float = math.inf) -> tuple[int, Stop | None]:
         """Wait until the take has so many frames or has stopped, and give both."""
-        with self._changed:
-            take.awaited = True
-            self._changed.wait_for(lambda: take.stop or len(take.frames) >= frames)
-            if take.error:
-                raise take.error
-            return len(take.frames), take.stop
+        while True:
+            with self._lock:
+                if take.error:
+                    raise take.error
+                if take.stop or len(take.frames) >= frames:
+                    return len(take.frames), take.stop
+                woken = threading.Event()
+                take.waiters.append((frames, woken))
+            woken.wait()
 
     def _halt(self) -> None:
         """A thread that is still inside OpenVINO when the interpreter ends would crash it."""
@@ -107,8 +120,14 @@ class Scheduler:
             thread.join()
 
     def _work(self) -> None:
+        with ExitStack() as held:
+            for _ in range(self._own_cores):
+                held.enter_context(self._cores)
+            self._step_while_needed()
+
+    def _step_while_needed(self) -> None:
         while True:
-            with self._changed:
+            with self._lock:
                 self._takes = [take for take in self._takes if not take.stop]
                 self._release()
                 if not self._takes:
@@ -119,11 +138,11 @@ class Scheduler:
             try:
                 self._step(due)
             except Exception as error:  # the attention state may be half written, so nothing that used it goes on
-                with self._changed:
+                with self._lock:
                     for take in {*due, *self._started}:
                         take.error, take.stop = error, "closed"
+                        take.wake()
                     self._pages, self._started, self._prefixes = None, {}, OrderedDict()
-                    self._changed.notify_all()
 
     def _release(self) -> None:
         if not self._pages:
@@ -151,13 +170,13 @@ class Scheduler:
         began = time.perf_counter()
         self._pages = pages = self._pages or self._model.new_pages(_ROOM)
         reading: dict[_Sequence, tuple[Take, Array]] = {}
-        allowance = _PROMPT_ROWS
+        prompt_rows = 0
         for take in due:
             sequence = self._sequence(take, pages)
-            if sequence in reading or not (take.frames or allowance):
+            rows = sequence.unread[:_PROMPT_ROWS]  # the same cuts whatever else is in the batch
+            if sequence in reading or (not take.frames and prompt_rows + len(rows) > _PROMPT_ROWS):
                 continue
-            rows = sequence.unread[: 1 if take.frames else allowance]
-            allowance -= 0 if take.frames else len(rows)
+            prompt_rows += 0 if take.frames else len(rows)
             reading[sequence] = take, rows
         hidden = self._model.read(pages, [each.context for each in reading], [rows for _, rows in reading.values()])
         read = time.perf_counter()
@@ -174,11 +193,11 @@ class Scheduler:
         if ready:
             frames = self._model.next_frames(hidden[list(ready.values())], [take.chooser for take in ready])
             share = (time.perf_counter() - read) / len(ready)
-            with self._changed:
+            with self._lock:
                 for take, stops, codes in zip(ready, frames.stops, frames.codes, strict=True):
                     take.frame_seconds += share
                     self._add(take, None if stops else np.array(codes[: take.codebooks]))
-                self._changed.notify_all()
+                    take.wake()
 
     def _sequence(self, take: Take, pages: Pages) -> _Sequence:
         """What to read next for the take: its voice's prefix, which is read once for all, then its own rows."""

@@ -6,10 +6,11 @@ import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice, takewhile
 from typing import Self
 
 import numpy as np
@@ -17,19 +18,20 @@ import numpy as np
 from auricle.audio import Audio
 from auricle.audio.arrays import Array, Floats
 from auricle.errors import AuricleError
-from auricle.models.moss_codec import MossCodec
 from auricle.models.moss_codec.sizes import CHANNELS, CODEBOOKS, FRAME, RATE
-from auricle.models.moss_tts.prompt import Prompt, Prompter
+from auricle.models.moss_tts.prompt import Prompt
 from auricle.models.moss_tts.sampling import GREEDY, Chooser, Rule
 from auricle.models.moss_tts.sizes import NO_CODE
 from auricle.speech.chunks import halve
+from auricle.speech.engine import Engine
 from auricle.speech.options import USUAL_MAX_TOKENS, Options
-from auricle.speech.scheduler import BATCH, FRAME_SECONDS, Scheduler, Stop, Take
+from auricle.speech.scheduler import BATCH, FRAME_SECONDS, Stop, Take
 
 log = logging.getLogger(__name__)
 
 _BORROWED_FRAMES = 150  # of the first chunk, as the voice of the others when none is given: 12 s
-_MOST_FRAMES_AT_ONCE = 16  # that a listener with a long lead waits for: the codec is faster on several
+_FRAMES_AT_ONCE = 16  # on which the codec is at its fastest
+_DECODERS = 8  # chunks that are being decoded at a time, each with up to 25 MB of state
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,33 +74,41 @@ class _Part:
     text: str
     place: tuple[int, ...]  # its number, and which half if it was split: the key of its random stream
     take: Take | None = None
+    sound: Future[list[Floats]] | None = None
 
 
 class _Reading:
-    """Keeps a few chunks ahead of the reader with the scheduler, and decodes in the reader's thread."""
+    """Keeps a few chunks ahead of the reader with the scheduler.
 
-    def __init__(self, script: Script, prompter: Prompter, scheduler: Scheduler, codec: MossCodec, live: bool) -> None:
+    A live one decodes in the reader's thread, only when asked. Any other decodes its chunks while they are being made.
+    """
+
+    def __init__(self, script: Script, engine: Engine, live: bool) -> None:
         self.script, self.timings, self.options = script, script.timings, script.options
         self.seed = secrets.randbits(32) if self.options.seed is None else self.options.seed
         self.chunks: list[Chunk] = []
         self.closed = False
-        self._prompter, self._scheduler, self._codec, self._live = prompter, scheduler, codec, live
+        self._engine, self._scheduler, self._prompter = engine, engine.scheduler, engine.model.prompter
+        self._decoders = None if live else ThreadPoolExecutor(_DECODERS, "auricle-decoder")
         self._parts = deque(_Part(text, (number,)) for number, text in enumerate(script.texts))
         self._reference = script.reference
-        self._lock = threading.RLock()  # between the reader and whoever closes
+        self._lock = threading.RLock()  # between the reader, the decoders and whoever closes
         self._heard_until = -math.inf  # when a listener will have played all that it was given
 
     def close(self) -> None:
         with self._lock:
             self.closed = True
             self._scheduler.cancel([part.take for part in self._parts if part.take])
+            if self._decoders:
+                self._decoders.shutdown(wait=False)
 
     def audio(self) -> Generator[Audio, None, None]:
         try:
             while take := self._next_take():
-                if not self._live and self._scheduler.wait(take)[1] == "max_tokens" and self._split():
+                sound = self._parts[0].sound
+                if sound and self._scheduler.wait(take)[1] == "max_tokens" and self._split():
                     continue
-                for samples in self._sound(take):
+                for samples in chain(self._pause(), sound.result() if sound else self._live(take)):
                     now = time.perf_counter()
                     self.timings.total = now - self.script.began
                     self.timings.first_audio = self.timings.first_audio or self.timings.total
@@ -113,15 +123,19 @@ class _Reading:
         with self._lock:
             if self.closed or not self._parts:
                 return None
+            new = []
             # Without a voice, the others must wait to borrow the first chunk's.
-            new = [part for part in islice(self._parts, 1 if self._reference is None else BATCH) if not part.take]
-            for part in new:
-                part.take = self._new_take(part)
+            for part in islice(self._parts, 1 if self._reference is None else BATCH):
+                if not part.take:
+                    part.take = self._new_take(part)
+                    new.append(part.take)
+                    if self._decoders:
+                        part.sound = self._decoders.submit(list, self._sound(part.take, lambda: _FRAMES_AT_ONCE))
             take = self._parts[0].take
             assert take
             take.awaited = True
-            take.played_from = max(self._heard_until, time.perf_counter()) if self._live else None
-            self._scheduler.submit([part.take for part in new if part.take])
+            take.played_from = None if self._decoders else max(self._heard_until, time.perf_counter())
+            self._scheduler.submit(new)
             return take
 
     def _new_take(self, part: _Part) -> Take:
@@ -151,30 +165,38 @@ class _Reading:
             self._parts.extendleft(_Part(halves[half], (*part.place, half)) for half in (1, 0))
         return True
 
-    def _sound(self, take: Take) -> Iterator[Floats]:
-        """The pause before the take, and then its samples as its frames come."""
-        if self.chunks:
-            seconds = 0.4 if len(self.chunks[-1].text.split()) <= 4 else 0.24
-            yield np.zeros((round(seconds * RATE), CHANNELS), np.float32)
-        decode = self._codec.start_decoding()
+    def _pause(self) -> list[Floats]:
+        if not self.chunks:
+            return []
+        seconds = 0.4 if len(self.chunks[-1].text.split()) <= 4 else 0.24
+        return [np.zeros((round(seconds * RATE), CHANNELS), np.float32)]
+
+    def _live(self, take: Take) -> Iterator[Floats]:
+        """The first frame comes alone. Then, the more that the listener has in hand, the more are worth waiting for."""
+
+        def frames() -> int:
+            in_hand = max(0.0, self._heard_until - time.perf_counter()) / FRAME_SECONDS
+            return max(1, min(int(in_hand / 2), _FRAMES_AT_ONCE))
+
+        return self._sound(take, frames)
+
+    def _sound(self, take: Take, wanted: Callable[[], int]) -> Iterator[Floats]:
+        """The take's samples as its frames come, at least `wanted()` frames at a time."""
+        decode = self._engine.codec.start_decoding()
         if self.script.transcript is not None and self._reference is not None:
             deque(self._timed(decode(self._reference)), maxlen=0)  # a continuation's sound follows on from it
         done, stop = 0, None
         while not stop:
-            in_hand = max(0.0, self._heard_until - time.perf_counter()) / FRAME_SECONDS
-            made, stop = self._scheduler.wait(take, done + max(1, min(in_hand // 2, _MOST_FRAMES_AT_ONCE)))
-            if self._live and not self.timings.first_audio and made > 1:
-                made, stop = 1, None
-            if made > done and not self.closed:
+            made, stop = self._scheduler.wait(take, done + wanted())
+            if made > done:
                 yield from self._timed(decode(np.stack(take.frames[done:made])))
             done = made
 
     def _timed(self, blocks: Iterator[Floats]) -> Iterator[Floats]:
-        began = time.perf_counter()
-        for block in blocks:
-            self.timings.decode += time.perf_counter() - began
+        for block, seconds in self._engine.on_a_core(takewhile(lambda _: not self.closed, blocks)):
+            with self._lock:
+                self.timings.decode += seconds
             yield block
-            began = time.perf_counter()
 
     def _finish(self, take: Take) -> None:
         part = self._parts[0]
@@ -216,8 +238,8 @@ class Stream:
     `chunks` lists those that have been given in full, and `timings` grows with them.
     """
 
-    def __init__(self, script: Script, prompter: Prompter, scheduler: Scheduler, codec: MossCodec, live: bool) -> None:
-        self._reading = reading = _Reading(script, prompter, scheduler, codec, live)
+    def __init__(self, script: Script, engine: Engine, live: bool) -> None:
+        self._reading = reading = _Reading(script, engine, live)
         self._audio = reading.audio()
         self.texts, self.seed, self.chunks, self.timings = script.texts, reading.seed, reading.chunks, script.timings
 

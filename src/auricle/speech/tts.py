@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,14 +12,13 @@ from auricle.audio import Audio, AudioLike
 from auricle.audio.arrays import Array
 from auricle.errors import UsageError
 from auricle.files import PathLike
-from auricle.models.moss_codec import MossCodec
 from auricle.models.moss_codec.sizes import CHANNELS, RATE
 from auricle.models.moss_tts.model import PUBLISHED, MossTts
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 from auricle.speech.chunks import has_words, split_text
 from auricle.speech.cloning import clone, load_codec
+from auricle.speech.engine import Engine
 from auricle.speech.options import MAX_TEXT, Options
 from auricle.speech.precision import check_weight_type, for_decoding, for_generation, with_weights
 from auricle.speech.scheduler import Scheduler
@@ -40,13 +38,6 @@ class Speech:
     seed: int
     chunks: list[Chunk]
     timings: Timings
-
-
-@dataclass(frozen=True)
-class _Engine:
-    model: MossTts
-    scheduler: Scheduler
-    decoder: MossCodec
 
 
 class TTS:
@@ -77,7 +68,7 @@ class TTS:
         self.codec = load_codec(codec or _codec_inside(self._checkpoint), exact)
         self.voices = VoiceStore()
         self._loading = threading.Lock()
-        self._engine: _Engine | None = None
+        self._engine: Engine | None = None
 
     def clone(self, recording: AudioLike, text: str | None = None) -> Voice:
         """A voice from 5 to 20 s of one person's speech. `text`, what they say, is kept for `reference_text`."""
@@ -115,8 +106,8 @@ class TTS:
         return self._open(text, voice, options, live=False)
 
     def load(self) -> None:
-        """Choose the precision and load the networks now, and not in the first call."""
-        self._loaded()
+        """Load now what the first calls would, and the forms of the networks that only pay in a long run."""
+        self._loaded().load(alone=True, batches=True)
 
     @property
     def scheduler(self) -> Scheduler:
@@ -126,7 +117,7 @@ class TTS:
     def precisions(self) -> dict[str, str]:
         """Each network's arithmetic, and how its weights are stored."""
         engine = self._loaded()
-        parts = {"global": engine.model.global_network, "local": engine.model.local_network, "codec": engine.decoder}
+        parts = {"global": engine.model.global_network, "local": engine.model.local_network, "codec": engine.codec}
         return {name: f"{part.settings.precision}, {part.settings.stored_as} weights" for name, part in parts.items()}
 
     def _open(self, text: str, voice: VoiceLike, given: dict[str, Any], live: bool) -> Stream:
@@ -142,9 +133,11 @@ class TTS:
         reference = None if voice is None else self.voice(voice).codes[:, : options.active_codebooks]
         voiced = time.perf_counter()
         engine = self._loaded()
+        alone = len(texts) == 1 and not engine.scheduler.active
+        engine.load(alone=alone, batches=not alone)
         timings = Timings(text=chunked - began, voice=voiced - chunked, load=time.perf_counter() - voiced)
         script = Script(texts, reference, transcript, options, began, timings)
-        return Stream(script, self._prompter, engine.scheduler, engine.decoder, live)
+        return Stream(script, engine, live)
 
     def _chunks(self, text: str, options: Options) -> list[str]:
         if not isinstance(text, str):
@@ -167,24 +160,21 @@ class TTS:
     def _count(self, text: str) -> int:
         return len(self._prompter.tokens(text))
 
-    def _loaded(self) -> _Engine:
+    def _loaded(self) -> Engine:
         with self._loading:
             self._engine = self._engine or self._load()
             return self._engine
 
-    def _load(self) -> _Engine:
+    def _load(self) -> Engine:
         generation = self._settings
         decoding = self._settings if self._settings.precision == "bf16" else self.codec.settings
         if self._automatic:
             decoding = for_decoding(self.codec)
             if not all(self._weight_types):
                 generation = for_generation(self._checkpoint, generation)
-        model = MossTts(self._checkpoint, *(with_weights(generation, own) for own in self._weight_types))
+        global_settings, local_settings = (with_weights(generation, own) for own in self._weight_types)
         assert self.codec.checkpoint
-        decoder = MossCodec(self.codec.name, self.codec.checkpoint, decoding)
-        with ThreadPoolExecutor(self._settings.threads) as pool:
-            list(pool.map(Network.prepare, [model.local_network, model.global_network, decoder.decoder]))
-        return _Engine(model, Scheduler(model), decoder)
+        return Engine(self._checkpoint, global_settings, local_settings, self.codec.checkpoint, decoding)
 
 
 def _codec_inside(checkpoint: Checkpoint) -> str | None:

@@ -17,7 +17,7 @@ from auricle.runtime.network import Network
 from auricle.runtime.pages import PAGE, Context, Pages
 from auricle.runtime.settings import Settings
 
-_CALL_FRAMES = 32
+_CALL_FRAMES = 20
 
 
 class Pass:

@@ -10,7 +10,7 @@ from auricle.errors import AuricleError
 from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
 from auricle.models.moss_tts.prompt import Prompter
 from auricle.models.moss_tts.sampling import Chooser, rule_arrays
-from auricle.models.moss_tts.sizes import HEAD_SIZE, HEADS, LAYERS
+from auricle.models.moss_tts.sizes import HEAD_SIZE, HEADS, LAYERS, WIDTH
 from auricle.runtime.checkpoint import Checkpoint
 from auricle.runtime.network import Network
 from auricle.runtime.pages import Context, Pages
@@ -18,6 +18,11 @@ from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
 PUBLISHED = "OpenMOSS-Team/MOSS-TTS-Nano"
+
+_ONE_GLOBAL_ROW = {0: [1, 1 + CODEBOOKS], 1: [1], 2: [1], 3: [1], 4: [2], 6: [2]}
+_ONE_FRAME = [[1, WIDTH], [1 + CODEBOOKS, 1, 1], [CODEBOOKS, 1, CODEBOOK_SIZE], [CODEBOOKS, 1, 1]]
+_ONE_RULE = [[1, 1], [1, 1], [1, -1]]
+_ONE_LOCAL_ROW = dict(enumerate(_ONE_FRAME + 2 * _ONE_RULE))
 
 
 class Frames(NamedTuple):
@@ -39,6 +44,17 @@ class MossTts:
         weights = checkpoint.weights("pytorch_model.bin", "model.safetensors")
         self.global_network = Network(Recipe(f"{__package__}.network:global_network", weights), global_settings)
         self.local_network = Network(Recipe(f"{__package__}.network:local_network", weights), local_settings)
+        self._for_one_row: dict[Network, Network] = {}
+
+    def specialize(self, network: Network) -> None:
+        """Load a second form of either network, for one row only. In int8 it gives the same a third sooner."""
+        shapes = _ONE_GLOBAL_ROW if network is self.global_network else _ONE_LOCAL_ROW
+        special = Network(network.recipe, network.settings, shapes)
+        special.prepare()
+        self._for_one_row[network] = special
+
+    def _form(self, network: Network, rows: int) -> Network:
+        return self._for_one_row.get(network, network) if rows == 1 else network
 
     def new_pages(self, room: int = 0) -> Pages:
         return Pages(self.global_network, LAYERS, HEADS, HEAD_SIZE, room=room)
@@ -46,11 +62,12 @@ class MossTts:
     def read(self, pages: Pages, contexts: Sequence[Context], rows: Sequence[Array]) -> Floats:
         """Add each sequence's rows to it, and give the global output [sequences, 768] at the last of each."""
         counts = [len(own) for own in rows]
-        return self.global_network(np.concatenate(rows), np.cumsum(counts) - 1, *pages.extend(contexts, counts))[0]
+        network = self._form(self.global_network, sum(counts))
+        return network(np.concatenate(rows), np.cumsum(counts) - 1, *pages.extend(contexts, counts))[0]
 
     def next_frames(self, hidden: Floats, choosers: Sequence[Chooser], forced: Array | None = None) -> Frames:
         """What follows the outputs of `read`. `forced` codes [rows, 16] overrule the choice, to compare logits."""
-        choices, gate, logits = self.local_network(
+        choices, gate, logits = self._form(self.local_network, len(hidden))(
             hidden,
             np.stack([chooser.random.random((1 + CODEBOOKS, 1), np.float32) for chooser in choosers], axis=1),
             np.stack([chooser.penalties for chooser in choosers], axis=1),
