@@ -92,11 +92,11 @@ def test_memory_does_not_grow_with_the_recording(joined, speaking):
     block = samples[spans[1][0] + RATE : spans[1][0] + 5 * RATE] * speaking
     list(segments([block], RATE, 1, 10))  # loads the network
     tracemalloc.start()
-    clips = sum(1 for _ in segments((block.copy() for _ in range(120)), RATE, 1, 10))
+    clips = sum(1 for _ in segments((block.copy() for _ in range(240)), RATE, 1, 10))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert bool(clips) == speaking
-    assert peak < 120 * block.nbytes / 4
+    assert peak < 240 * block.nbytes / 4
 
 
 def cut(probabilities, least, most, run=100, rate=RATE, frames=None):

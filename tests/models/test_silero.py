@@ -32,7 +32,7 @@ def probabilities(silero, blocks, rate):
     return np.concatenate(list(silero.probabilities(blocks, rate)))
 
 
-@pytest.mark.parametrize("frames", [1, 512, 513, 256 * 512, 256 * 512 + 1, None])
+@pytest.mark.parametrize("frames", [1, 512, 513, 512 * 512, 512 * 512 + 1, None])
 def test_probabilities_equal_the_packages_frame_by_frame_model(silero, upstream, speech, frames):
     samples = Audio.read(speech / "mfa-acoustic.flac").samples[:frames]
     padded = np.pad(samples[:, 0], (0, -len(samples) % 512))

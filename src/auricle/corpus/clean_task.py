@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -43,7 +44,8 @@ class CleanTask:
     normalize: bool
 
     def __call__(self, settings: Settings, watch: Watch) -> Outcome:
-        return _Run(self, replace(settings, precision=self.precision), watch).clean()
+        with ThreadPoolExecutor(1) as writer:
+            return _Run(self, replace(settings, precision=self.precision), watch, writer).clean()
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ class _Read:
 
 
 class _Run:
-    def __init__(self, task: CleanTask, settings: Settings, watch: Watch) -> None:
+    def __init__(self, task: CleanTask, settings: Settings, watch: Watch, writer: ThreadPoolExecutor) -> None:
         self._task = task
+        self._writer = writer  # waits for the disk while the next batch is cleaned
+        self._writes: list[Future[None]] = []
         self._watch = watch
         self._cleaner = load_cleaner(task.model, settings)
         self._outcome = Outcome()
@@ -72,6 +76,7 @@ class _Run:
                     if sum(len(samples) for _, samples in self._batch) >= _BATCH_SAMPLES:
                         self._run_batch()
         self._run_batch()
+        self._finish_writes()
         return self._outcome
 
     def _take(self, item: Item, source: SourceFile) -> None:
@@ -99,8 +104,13 @@ class _Run:
     def _run_batch(self) -> None:
         batch, self._batch = self._batch, []
         cleaned = self._cleaner.encode_clips([samples for _, samples in batch])
+        self._finish_writes()
         for (read, _), samples in zip(batch, cleaned, strict=True):
-            self._write(read, [samples], len(samples), peak_of(samples))
+            self._writes.append(self._writer.submit(self._write, read, [samples], len(samples), peak_of(samples)))
+
+    def _finish_writes(self) -> None:
+        while self._writes:
+            self._writes.pop(0).result()
 
     def _stream(self, read: _Read, blocks: Iterable[Floats]) -> None:
         """The one gain is known only at the end, so the samples wait on the output's disk."""
@@ -111,6 +121,7 @@ class _Run:
             for block in self._cleaner.clean_blocks(blocks, read.cut.rate):
                 spool.write(block.data)
                 frames, peak = frames + len(block), max(peak, peak_of(block))
+            self._finish_writes()
             spool.seek(0)
             stored = iter(lambda: spool.read(_SPOOL_BYTES), b"")
             self._write(read, (np.frombuffer(data, np.float32) for data in stored), frames, peak)

@@ -15,7 +15,7 @@ from auricle.runtime.packaged import packaged_weights
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
-_CALL_FRAMES = 256
+_CALL_FRAMES = 512
 
 
 class Silero:
@@ -41,4 +41,5 @@ def _magnitudes(samples: Floats) -> Floats:
     frames = frame(samples, CONTEXT + FRAME, FRAME)
     mirrored = np.concatenate([frames, frames[:, -2 : -2 - CONTEXT : -1]], axis=1)
     windowed = sliding_window_view(mirrored, FFT_SIZE, axis=1)[:, ::HOP] * (hann(FFT_SIZE) * FFT_SIZE)
-    return np.abs(np.fft.rfft(windowed, norm="forward"))  # as in `power_spectrum`, this stays in float32
+    spectra = np.fft.rfft(windowed, norm="forward")  # as in `power_spectrum`, this stays in float32
+    return np.abs(spectra).reshape(len(frames), -1)

@@ -10,7 +10,7 @@ from auricle.runtime.graph import Graph, Input, load_strictly
 from auricle.runtime.onnx_tensors import read_onnx_tensors
 
 
-class Detector(nn.Module):
+class Published(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         layers = [(BINS, 128, 1), (128, 64, 2), (64, 64, 2), (64, UNITS, 1)]
@@ -18,13 +18,34 @@ class Detector(nn.Module):
         self.lstm = nn.LSTM(UNITS, UNITS)
         self.output = nn.Linear(UNITS, 1)
 
+
+class Detector(nn.Module):
+    """The convolutions span four spectra at most, much of it padding, so they are faster as linear layers."""
+
+    def __init__(self, published: Published) -> None:
+        super().__init__()
+        first, *others = published.encoder
+        # Each half of the first one's outputs sees only three of the spectra.
+        self.halves = nn.ModuleList([_as_linear(first, 3, slice(0, 2)), _as_linear(first, 3, slice(1, 3))])
+        self.others = nn.ModuleList(_as_linear(*each) for each in zip(others, (4, 2, 1), strict=True))
+        self.lstm, self.output = published.lstm, published.output
+
     def forward(self, magnitudes: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """`magnitudes` [frames, 4, 129] and the state, [1, 1, 128] each, give probabilities and the new state."""
-        x = magnitudes.transpose(1, 2)
-        for layer in self.encoder:
+        """`magnitudes` [frames, 4 * 129] and the state, [1, 1, 128] each, give probabilities and the new state."""
+        x = torch.cat([self.halves[0](magnitudes[:, :-BINS]), self.halves[1](magnitudes[:, BINS:])], 1).relu()
+        for layer in self.others:
             x = layer(x).relu()
-        x, (hidden, cell) = self.lstm(x.reshape(-1, 1, UNITS), (hidden, cell))
+        x, (hidden, cell) = self.lstm(x[:, None], (hidden, cell))
         return self.output(x.relu()).sigmoid().flatten(), hidden, cell
+
+
+def _as_linear(convolution: nn.Module, length: int, kept: slice = slice(None)) -> nn.Linear:
+    """The layer from `length` places to the `kept` outputs, both flattened with the channels innermost."""
+    weight, bias = convolution.get_parameter("weight"), convolution.get_parameter("bias")
+    impulses = torch.eye(length * weight.shape[1]).unflatten(1, (length, -1)).mT
+    responses = torch.func.functional_call(convolution, {"bias": torch.zeros_like(bias)}, impulses)[..., kept]
+    tensors = {"weight": responses.mT.flatten(1).T.contiguous(), "bias": bias.repeat(responses.shape[2])}
+    return load_strictly(nn.Linear(len(impulses), len(tensors["bias"])), tensors)
 
 
 def detector(weights: Weights) -> Graph:
@@ -38,7 +59,9 @@ def detector(weights: Weights) -> Graph:
         tensors[f"lstm.{name}_l0"] = torch.cat([enter, forget, candidate, leave])
     tensors["output.weight"] = tensors["output.weight"].flatten(1)
     state = [Input(torch.zeros(1, 1, UNITS)) for _ in range(2)]
-    return Graph(load_strictly(Detector(), tensors), [Input(torch.zeros(3, SPECTRA, BINS), varying=(0,)), *state])
+    return Graph(
+        Detector(load_strictly(Published(), tensors)), [Input(torch.zeros(3, SPECTRA * BINS), varying=(0,)), *state]
+    )
 
 
 def _is_hann_transform(basis: Tensor) -> bool:
