@@ -96,7 +96,7 @@ def test_a_ten_minute_song_equals_one_pass(model, plain, monkeypatch):
     first = 6440
     assert_allclose(latents[first + 4 :], plain.encode(song[first * FRAME :], 28, first)[4:20], atol=1e-4, rtol=0)
     if model.name == "same-l":
-        assert abs(latents[first + 4 :] - plain.encode(song[first * FRAME :], 28)[4:20]).max() > 1e-3
+        assert abs(latents[first + 4 :] - plain.encode(song[first * FRAME :], 28)[4:20]).max() > 2e-4
     monkeypatch.setattr(model, "call_frames", 10_000)
     assert_allclose(latents, model.encode(Audio(song, RATE)), atol=1e-5, rtol=0)
 

@@ -9,6 +9,7 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from auricle.audio.arrays import Floats
+from auricle.audio.products import product
 
 Resampler = Literal["soxr", "sinc"]
 
@@ -50,7 +51,7 @@ def _sinc(samples: Floats, rate: int, new_rate: int) -> Floats:
         windows = sliding_window_view(padded, inputs + 2 * reach + 1)[::inputs]
         for band, (offset, taps) in enumerate(bands):
             columns = slice(band * _BAND_OUTPUTS, (band + 1) * _BAND_OUTPUTS)
-            np.matmul(windows[:, offset : offset + len(taps)], taps, out=rows[:, columns])
+            product(windows[:, offset : offset + len(taps)], taps, out=rows[:, columns])
     return result.reshape(-1)[:length]
 
 

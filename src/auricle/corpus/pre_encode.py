@@ -70,7 +70,7 @@ def _listed(source: str) -> Iterator[Recording]:
     if not text.strip():
         raise UsageError(f"{listing} names no recording: fill it, or remove it to have the folder searched")
     for line in filter(None, map(str.strip, text.split("\n"))):
-        path = os.path.normpath(os.path.join(source, line))
+        path = os.path.normpath(os.path.join(source, os.fsdecode(line.encode())))  # in any locale
         name = f"{os.path.basename(source)}/{Path(os.path.relpath(path, source)).as_posix()}"
         yield file_recording(path, name, source)
 

@@ -121,7 +121,7 @@ class _Folder:
 
     def add(self, row: Row, latents: Array, prompt: str) -> bool:
         """Write a clip's pair, unless it is there already. False if the clip is silent."""
-        stem = self._stem(row["id"])
+        stem = os.fsdecode(self._stem(row["id"]).encode())  # in any locale
         notes, sample = self._path / f"{stem}.json", self._path / f"{stem}.npy"
         frames = max(len(latents), self._frames if self._options.pad else 0)
         metadata = _metadata(row, prompt, len(latents), frames)

@@ -58,6 +58,7 @@ class Attention(nn.Module):
         self.to_out = nn.Linear(width, width, bias=False)
 
     def forward(self, x: Tensor, kept: slice, turn: Turn, gather: Gather, mask: Tensor | None) -> Tensor:
+        # As five products, nothing is copied apart afterwards, and only the tokens `kept` need queries.
         query_1, key_1, value, query_2, key_2 = self.to_qkv.weight.chunk(5)
         asking, asking_turn = x[:, kept], (turn[0][:, :, kept], turn[1][:, :, kept])
         values = gather(split_heads(F.linear(x, value), self.heads))
@@ -91,7 +92,6 @@ class Layer(nn.Module):
         """[1, tokens, width] to the outputs at the tokens `kept`. The others serve only as keys and values."""
         x = x[:, kept] + self.attention(self.pre_norm(x), kept, turn, gather, mask)
         h = self.ff_norm(x)
-        # As two products, the activation is applied while the gate's is still in the registers.
         value, gate = (F.linear(h, *half) for half in zip(self.up.weight.chunk(2), self.up.bias.chunk(2), strict=True))
         return x + self.down(value * (torch.sin(torch.pi * gate) if self.sine else F.silu(gate)))
 
@@ -111,6 +111,8 @@ class Stack(nn.Module):
 
 
 class BlockStack(Stack):
+    """SAME-S."""
+
     def forward(self, x: Tensor, pairs: Tensor, wanted: Tensor) -> Tensor:
         half = len(self.layers) // 2
         x = self._run(self._run(x, range(half))[pairs], range(half, len(self.layers)))
@@ -130,6 +132,8 @@ class BlockStack(Stack):
 
 
 class BandStack(Stack):
+    """SAME-L. A frame's keys are those of three frames, masked down to the band."""
+
     def forward(self, x: Tensor, order: Tensor, places: Tensor, beside: Tensor, counts: Tensor) -> Tensor:
         own, near = torch.arange(TOKENS, device=x.device), torch.arange(-TOKENS, 2 * TOKENS, device=x.device)
         positions = places[:, None] * TOKENS + own

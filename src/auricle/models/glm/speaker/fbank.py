@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from auricle.audio.arrays import Array, Floats
+from auricle.audio.products import product
 from auricle.audio.spectra import frame, power_spectrum, triangles
 from auricle.models.windows import even_spans
 
@@ -27,7 +28,8 @@ def fbank(samples: Floats) -> Floats:
         emphasised = span.copy()
         emphasised[1:] -= _EMPHASIS * span[:-1]
         offsets = frames[start:stop].mean(axis=1, keepdims=True) * (1 - _EMPHASIS)
-        energies[start:stop] = power_spectrum(frame(emphasised, FRAME, HOP) - offsets, window, FFT_SIZE) @ filters
+        power = power_spectrum(frame(emphasised, FRAME, HOP) - offsets, window, FFT_SIZE)
+        product(power, filters, out=energies[start:stop])
     return np.log(np.maximum(energies, np.finfo(np.float32).eps, out=energies), out=energies)
 
 

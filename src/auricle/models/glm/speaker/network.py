@@ -91,6 +91,8 @@ class Head(nn.Module):
 
 
 class DenseLayer(nn.Module):
+    """Adds 32 channels: a convolution of kernel 3, as a product for each tap, gated by the segment's context."""
+
     def __init__(self, file: Layers, channels: int, dilated: bool) -> None:
         super().__init__()
         self.dilated = dilated
