@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
-from auricle.corpus.contents import Contents, choose_outputs
+from auricle.corpus.contents import Contents, Output, choose_outputs
 from auricle.corpus.estimate import Estimate, estimate
 from auricle.corpus.plan import Holdings, Plan
 from auricle.corpus.pool import Pool
