@@ -11,12 +11,11 @@ rows marked "loaded"; a row for a command counts everything from the start of th
 """
 
 import multiprocessing
-import shutil
 import sys
 import tempfile
-import time
 import types
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -75,12 +74,21 @@ def speechbrain(checkpoint, out, in_openvino):
     return torch.inference_mode()(lambda file: enhancer.enhance_file(str(file), str(out / file.name)))
 
 
-def silero_vad(kind):
+def decode(file):
+    return soundfile.read(file, dtype="float32")[0]
+
+
+@cache
+def decoded(file):
+    return decode(file)
+
+
+def silero_vad(kind, read):
     import silero_vad as package
 
     model = package.load_silero_vad(onnx=kind == "ONNX", sequence=kind == "sequence")
     find = package.get_speech_timestamps_sequence if kind == "sequence" else package.get_speech_timestamps
-    return lambda file: find(soundfile.read(file, dtype="float32")[0], model, max_speech_duration_s=30)
+    return lambda file: find(read(file), model, max_speech_duration_s=30)
 
 
 def speechmos():
@@ -148,9 +156,8 @@ def compare(title, theirs, ours, gflop=None, peak=None):
         print(f"That is {max(ours.values()) * gflop / peak:.0%} of the f32 peak, by the network's plain arithmetic.\n")
 
 
-def clean_command(source, out, *options):
-    shutil.rmtree(out, ignore_errors=True)
-    return whole_process([*AURICLE, "clean", source, "-o", out, "--model", f"metricgan-plus={checkpoint()}", *options])
+def clean_command(source, out, env=None):
+    return whole_process([*AURICLE, "clean", source, "-o", out, "--model", f"metricgan-plus={checkpoint()}"], env)
 
 
 def checkpoint():
@@ -164,31 +171,34 @@ def clean(scratch, peak):
         with peer(speechbrain, checkpoint(), scratch / "theirs", in_openvino) as run:
             theirs[f"SpeechBrain, mask network in {name}"] = speed(run, files[: 16 * CORES])
     clean_command(files[0], scratch / "one.flac")  # compiles
-    took, _ = clean_command(scratch / "tens", scratch / "ours")
-    ours = {f"`auricle clean`, {len(files)} files": 10 * len(files) / took}
+    took, megabytes = clean_command(scratch / "tens", scratch / "ours")
+    ours = {f"`auricle clean`, {len(files)} files in {megabytes:,.0f} MB": 10 * len(files) / took}
     compare("Clean 10 s files, file to file", theirs, ours, MASK_GFLOP, peak)
-    began = time.perf_counter()
-    whole_process(
-        [*AURICLE, "clean", scratch / "tens", "-o", scratch / "ours", "--model", f"metricgan-plus={checkpoint()}"]
-    )
-    print(f"Running it again, with nothing to do: {time.perf_counter() - began:.1f} s\n")
+    print(f"Running it again, with nothing to do: {clean_command(scratch / 'tens', scratch / 'ours')[0]:.1f} s\n")
 
 
 def segment(scratch, peak):
     files = recordings(scratch / "talks", CORES, 600 * RATE)
     short = recordings(scratch / "minutes", CORES, 60 * RATE)
-    theirs = {}
-    for kind, own in ("TorchScript (its default)", short), ("ONNX", short), ("sequence", files):
-        with peer(silero_vad, kind) as run:
-            theirs[f"silero-vad, {kind}"] = speed(run, own)
+    for title, read in ("Find the clips in FLAC files", decode), ("The same, already decoded", decoded):
+        theirs = {}
+        for kind, own in ("TorchScript (its default)", short), ("ONNX", short), ("sequence", files):
+            if read is decode or kind == "sequence":
+                with peer(silero_vad, kind, read) as run:
+                    theirs[f"silero-vad, {kind}"] = speed(run, own)
 
-    def cut(file):
-        with open_audio(file) as reader:
-            blocks = iter(lambda: None if reader.at_end() else [reader.read(10 * RATE)], None)
-            return sum(1 for _ in segments((block for (block,) in blocks), RATE, 1, 30, CORES))
+        def cut(file, read=read):
+            return sum(
+                1 for _ in segments(blocks_of(file) if read is decode else [read(file)[:, None]], RATE, 1, 30, CORES)
+            )
 
-    ours = {"auricle, loaded": speed(lambda files: list(spread(cut, files, CORES)), files)}
-    compare("Find the clips in FLAC files", theirs, ours)
+        compare(title, theirs, {"auricle, loaded": speed(lambda files: list(spread(cut, files, CORES)), files)})
+
+
+def blocks_of(file):
+    with open_audio(file) as reader:
+        while not reader.at_end():
+            yield reader.read(10 * RATE)
 
 
 def scores(scratch, peak):
@@ -202,6 +212,9 @@ def scores(scratch, peak):
 
 def memory(scratch, peak):
     def rows():
+        (file,) = recordings(scratch / "first", 1, 10 * RATE)
+        took, megabytes = clean_command(file, scratch / "one.flac", {"AURICLE_HOME": str(scratch / "home")})
+        yield "10 s, the first time", f"{took:.1f} s", f"{megabytes:,.0f} MB"
         for length in (10, 360, 3600):
             (file,) = recordings(scratch / f"{length}", 1, length * RATE)
             took, megabytes = clean_command(file, scratch / "one.flac")

@@ -70,8 +70,8 @@ def test_torch_runs_the_same_network_and_no_precision_changes_it(model):
 
 def test_winograds_layer_is_a_convolution():
     torch.manual_seed(0)
-    layer, x = torch.nn.Conv2d(5, 7, 3, padding=1), torch.randn(12, 17, 5)
-    rows, columns = tile_inputs(12, 17)
+    layer, x = torch.nn.Conv2d(5, 7, 3, padding=1), torch.randn(16, 23, 5)
+    rows, columns = tile_inputs(16, 23)
     tiles = torch.nn.functional.pad(x, (0, 0, 1, 2, 1, 1))[rows + 1, columns + 1]
-    result = WinogradConv(layer)(tiles)[output_places(12, 17)]
-    torch.testing.assert_close(result, layer(x.permute(2, 0, 1)).permute(1, 2, 0), rtol=0, atol=2e-5)
+    result = WinogradConv(layer)(tiles)[output_places(16, 23)]
+    torch.testing.assert_close(result, layer(x.permute(2, 0, 1)).permute(1, 2, 0), rtol=0, atol=2e-4)

@@ -75,7 +75,7 @@ class WideLayers(nn.Module):
         self.corners = nn.Buffer(made[:, :-1].reshape(-1, 2, BINS // 2, 2).permute(1, 3, 0, 2).reshape(4, -1))
 
     def forward(self, frames: Tensor, start: Tensor, *carried: Tensor) -> tuple[Tensor, ...]:
-        """`frames` [28, 320] from `start` - 2 give [12 * 80, 32], pooled from `start` - 2 on, and what to carry."""
+        """`frames` [36, 320] from `start` - 2 give [16 * 80, 32], pooled from `start` - 2 on, and what to carry."""
         squares = functional.linear(frames, self.basis).square()
         levels = (squares[:, :BINS] + squares[:, BINS:]).clamp(min=1e-12).log10()
         patches = self.patches(functional.pad(levels.flatten(), (1, 0)), start).reshape(-1, 9)

@@ -4,6 +4,6 @@ RATE, FFT_SIZE, HOP = 16_000, 320, 160
 FRAMES, BINS = 900, FFT_SIZE // 2 + 1  # of one window's spectrogram
 WINDOW = (FRAMES + 1) * HOP  # samples: 9.01 s
 
-STRIP = 24  # frames in one call, whose activations stay in the cache
+STRIP = 32  # frames in one call, whose activations stay in the cache
 REACH = 2  # frames that a call hears on each side of its strip, and by which its result lags behind the strip
 CARRIED = (2 * BINS, 64)  # the last two frames of a layer, which the next call needs
