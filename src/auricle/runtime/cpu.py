@@ -13,7 +13,7 @@ from auricle.runtime.avx2 import has, keep_products_bare
 from auricle.runtime.cache import converted
 from auricle.runtime.cores import sharing_cores
 from auricle.runtime.paged_kernel import read_model
-from auricle.runtime.recipe import ONNX, Recipe
+from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 from auricle.runtime.toolkit import core, has_bf16, ov
 
@@ -26,7 +26,7 @@ class CpuNetwork:
     def __init__(self, recipe: Recipe, settings: Settings, shapes: dict[int, list[int]] | None = None) -> None:
         self._settings = settings
         self._shapes = shapes
-        self._path = recipe.weights.files[0] if recipe.builder == ONNX else converted(recipe, _form(settings))
+        self._path = converted(recipe, _form(settings))
         self._lock = threading.Lock()
         self._compiled: dict[int, ov.CompiledModel] = {}
         self._idle: dict[int, list[ov.InferRequest]] = {1: [], settings.threads: []}

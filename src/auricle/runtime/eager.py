@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -48,7 +49,8 @@ class EagerNetwork:
 @contextmanager
 def _exact(threads: int) -> Iterator[None]:
     """Turn off TF32, which cuDNN uses by default and which changes codes; then put the caller's choices back."""
-    switches = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]  # type: ignore[attr-defined]
+    backends: Any = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
     before, threads_before = [switch.fp32_precision for switch in switches], torch.get_num_threads()
     for switch in switches:
         switch.fp32_precision = "ieee"

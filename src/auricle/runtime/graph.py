@@ -44,7 +44,7 @@ def build(recipe: Recipe) -> Graph:
 def read_tensors(weights: Weights, *prefixes: str) -> dict[str, Tensor]:
     """The tensors whose names start with one of `prefixes` (all, given none), with floats widened to float32."""
     wanted = prefixes or ("",)
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for path in weights.files:
         try:
             if path.suffix == ".safetensors":
@@ -66,7 +66,14 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def load_strictly(module: Module, tensors: Mapping[str, Tensor]) -> Module:
     """Give `module` exactly these tensors. Build it under `torch.device("meta")` to spare the random ones."""
-    shapes = {name: list(tensor.shape) for name, tensor in module.state_dict().items()}
+    check_tensors(module.state_dict(), tensors)
+    module.load_state_dict(tensors, assign=True)
+    return module
+
+
+def check_tensors(expected: Mapping[str, Tensor], tensors: Mapping[str, Tensor]) -> None:
+    """Refuse tensors whose names or shapes are not those expected."""
+    shapes = {name: list(tensor.shape) for name, tensor in expected.items()}
     faults = [f"{name} is missing" for name in shapes if name not in tensors]
     for name, tensor in tensors.items():
         if name not in shapes:
@@ -76,5 +83,3 @@ def load_strictly(module: Module, tensors: Mapping[str, Tensor]) -> Module:
     if faults:
         more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
         raise AuricleError(f"the checkpoint's tensors do not fit this model: {'; '.join(faults[:3])}{more}")
-    module.load_state_dict(tensors, assign=True)
-    return module

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from auricle.audio.arrays import Array
-from auricle.runtime.recipe import ONNX, Recipe
+from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
 Shapes = dict[int, list[int]]  # -1 for an axis that still varies
@@ -48,7 +48,7 @@ class Network:
             return self._run
 
     def _load(self) -> _Backend:
-        if (self.settings.on_gpu or self.settings.eager) and self.recipe.builder != ONNX:
+        if self.settings.on_gpu or self.settings.eager:
             from auricle.runtime.eager import EagerNetwork
 
             return EagerNetwork(self.recipe, self.settings)

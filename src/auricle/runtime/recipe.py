@@ -9,8 +9,6 @@ from typing import Any
 from auricle.runtime.checkpoint import Weights
 from auricle.runtime.digest import text_digest
 
-ONNX = "onnx"  # as a builder: the weights are an ONNX model, which runs on the CPU as it is
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -21,8 +19,6 @@ class Recipe:
     options: dict[str, Any] = field(default_factory=dict)  # plain values, whose repr is part of the cache's key
 
     def digest(self) -> str:
-        if self.builder == ONNX:
-            return self.weights.digest
         module = self.builder.partition(":")[0]
         sources = _sources(module, ".".join(module.split(".")[:2]), {})
         return text_digest(self.builder, self.weights.digest, sorted(self.options.items()), sorted(sources.items()))

@@ -18,7 +18,7 @@ _CJK = re.compile(f"[{HAN}\uac00-\ud7af]")
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Sr|Sra|Gen|Col|Capt|Lt|Sgt|Rev|Hon|Mme|Mlle|Fig|vs|e\\.g|i\\.e|[A-HJ-Z]"
 # No cut falls inside what the first group of any of these matches.
 _UNBROKEN = [
-    re.compile(rf"(?<![A-Za-z])(?=((?:{_TITLES})\.\s*\w))"),
+    re.compile(rf"(?<![A-Za-z])(?=((?:{_TITLES})\.\s*(?:[A-Za-z]{{1,30}}|\w)))"),
     re.compile(r"(\d+(?:[.,:]\d+)*)"),
     re.compile(r"(?=([A-Za-z0-9][.:?][a-z0-9/]))"),  # example.org
     re.compile(rf"(?=(.[{re.escape(_SENTENCE + _CLAUSE)}”’)\]}}）】》」』]))"),
@@ -78,7 +78,7 @@ def _cut(text: str, pattern: str) -> list[str]:
 def _with_words(chunks: Iterable[str]) -> list[str]:
     """Strip the chunks, and give any that is only marks to its neighbour."""
     groups: list[list[str]] = []
-    leading = []
+    leading: list[str] = []
     for chunk in filter(None, map(str.strip, chunks)):
         if has_words(chunk):
             groups.append([*leading, chunk])
@@ -94,7 +94,7 @@ def _by_tokens(text: str, budget: int, count: Count) -> list[str]:
         text += "" if text.endswith((*_SENTENCE, ";", "；")) else "。"
     else:
         text = text[:1].upper() + text[1:] + ("." if text[-1:].isalnum() else "")
-    pieces = []
+    pieces: list[str] = []
     for sentence in _cut(text, _after(_SENTENCE + ";；")):
         for clause in _cut(sentence, _after(_CLAUSE)) if count(sentence) > budget else [sentence]:
             pieces += _fitting(clause.strip(), budget, count)
@@ -119,10 +119,10 @@ def _fitting(text: str, budget: int, count: Count) -> Iterator[str]:
             else:
                 high = middle - 1
         end = start + fits
-        if len(text) - end < 8 and not has_words(text[end:]):
-            break  # closing marks stay with their words, even over the budget
         allowed = [place for place in range(end, start, -1) if place not in forbidden]
         breaks = [place for place in allowed if place > end - 24 and text[place - 1] in f"{_SENTENCE}{_CLAUSE} "]
+        if not breaks and len(text) - end < 8 and not has_words(text[end:]):
+            break  # closing marks stay with their word, even over the budget
         beyond = (place for place in range(end, min(end + 64, len(text) + 1)) if place not in forbidden)
         cut = next(iter(breaks + allowed), None) or next(beyond, end)
         yield text[start:cut]

@@ -36,7 +36,7 @@ def clone(codec: MossCodec, recording: AudioLike, text: str | None = None) -> Vo
     Options(reference_text=text)
     audio = _reference(recording)
     assert codec.weights
-    samples = hashlib.sha256(np.ascontiguousarray(audio.samples)).hexdigest()
+    samples = hashlib.sha256(np.ascontiguousarray(audio.samples).data).hexdigest()
     key = text_digest(samples, audio.rate, audio.channels, codec.encoder.recipe.digest(), codec.settings.precision)
     kept = cache_folder() / "references" / f"{key[:32]}{SUFFIX}"
     with suppress(AuricleError):

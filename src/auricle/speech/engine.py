@@ -1,7 +1,9 @@
 """The loaded networks, and how they share the cores."""
 
+import atexit
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -34,6 +36,7 @@ class Engine:
         self.scheduler = Scheduler(self.model, self._cores, own_cores)
         self._loading = threading.Lock()
         self._loaded: set[str] = set()
+        _engines.add(self)
 
     def load(self, *, alone: bool, batches: bool) -> None:
         """Load what a chunk needs that is `alone` in the scheduler, or what `batches` need. Both is the fastest."""
@@ -62,3 +65,14 @@ class Engine:
             if block is None:
                 return
             yield block, seconds
+
+
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
+@atexit.register
+def _take_all_cores() -> None:
+    """A decoder that is still inside OpenVINO when the interpreter ends would crash it."""
+    for engine in _engines:
+        for _ in range(engine.codec.settings.threads):
+            engine._cores.acquire(timeout=5)

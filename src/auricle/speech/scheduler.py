@@ -44,6 +44,7 @@ class Take:
     codebooks: int
     awaited: bool = False  # a reader wants this one now, and not only later
     played_from: float | None = None  # when its listener hears its first frame, by `time.perf_counter`
+    speed: float = 1.0  # at which its listener plays it
     frames: list[Array] = field(default_factory=list)
     stop: Stop | None = None
     error: BaseException | None = None
@@ -58,7 +59,9 @@ class Take:
             waiter[1].set()
 
     def lead(self, now: float) -> float:
-        return math.inf if self.played_from is None else self.played_from + len(self.frames) * FRAME_SECONDS - now
+        if self.played_from is None:
+            return math.inf
+        return self.played_from + len(self.frames) * FRAME_SECONDS / self.speed - now
 
 
 @dataclass(eq=False)
@@ -75,6 +78,7 @@ class Scheduler:
         self._lock = threading.RLock()  # guards the two below, and each take's `frames`, `stop` and `waiters`
         self._takes: list[Take] = []
         self._thread: threading.Thread | None = None
+        self._halted = False
         # Only the thread touches these.
         self._pages: Pages | None = None
         self._started: dict[Take, _Sequence] = {}
@@ -89,7 +93,7 @@ class Scheduler:
     def submit(self, takes: Iterable[Take]) -> None:
         with self._lock:
             self._takes += takes
-            if self._takes and not self._thread:
+            if self._takes and not self._thread and not self._halted:
                 self._thread = threading.Thread(target=self._work, name="auricle-speech", daemon=True)
                 atexit.register(self._halt)
                 self._thread.start()
@@ -115,6 +119,7 @@ class Scheduler:
 
     def _halt(self) -> None:
         """A thread that is still inside OpenVINO when the interpreter ends would crash it."""
+        self._halted = True
         self.cancel(self._takes)
         if thread := self._thread:
             thread.join()

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
@@ -32,6 +32,10 @@ log = logging.getLogger(__name__)
 _BORROWED_FRAMES = 150  # of the first chunk, as the voice of the others when none is given: 12 s
 _FRAMES_AT_ONCE = 16  # on which the codec is at its fastest
 _DECODERS = 8  # chunks that are being decoded at a time, each with up to 25 MB of state
+
+
+class NoSpeech(AuricleError):
+    """The model stopped before a chunk's first frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +92,9 @@ class _Reading:
         self.seed = secrets.randbits(32) if self.options.seed is None else self.options.seed
         self.chunks: list[Chunk] = []
         self.closed = False
+        self.speed = 1.0  # of the listener's playback
         self._engine, self._scheduler, self._prompter = engine, engine.scheduler, engine.model.prompter
-        self._decoders = None if live else ThreadPoolExecutor(_DECODERS, "auricle-decoder")
+        self._is_live, self._decoders = live, threading.Semaphore(_DECODERS)
         self._parts = deque(_Part(text, (number,)) for number, text in enumerate(script.texts))
         self._reference = script.reference
         self._lock = threading.RLock()  # between the reader, the decoders and whoever closes
@@ -99,8 +104,6 @@ class _Reading:
         with self._lock:
             self.closed = True
             self._scheduler.cancel([part.take for part in self._parts if part.take])
-            if self._decoders:
-                self._decoders.shutdown(wait=False)
 
     def audio(self) -> Generator[Audio, None, None]:
         try:
@@ -112,7 +115,7 @@ class _Reading:
                     now = time.perf_counter()
                     self.timings.total = now - self.script.began
                     self.timings.first_audio = self.timings.first_audio or self.timings.total
-                    self._heard_until = max(self._heard_until, now) + len(samples) / RATE
+                    self._heard_until = max(self._heard_until, now) + len(samples) / RATE / self.speed
                     yield Audio(samples, RATE)
                 self._finish(take)
             self.timings.total = time.perf_counter() - self.script.began
@@ -129,12 +132,11 @@ class _Reading:
                 if not part.take:
                     part.take = self._new_take(part)
                     new.append(part.take)
-                    if self._decoders:
-                        part.sound = self._decoders.submit(list, self._sound(part.take, lambda: _FRAMES_AT_ONCE))
+                    part.sound = None if self._is_live else self._in_background(part.take)
             take = self._parts[0].take
             assert take
-            take.awaited = True
-            take.played_from = None if self._decoders else max(self._heard_until, time.perf_counter())
+            take.awaited, take.speed = True, self.speed
+            take.played_from = max(self._heard_until, time.perf_counter()) if self._is_live else None
             self._scheduler.submit(new)
             return take
 
@@ -171,11 +173,25 @@ class _Reading:
         seconds = 0.4 if len(self.chunks[-1].text.split()) <= 4 else 0.24
         return [np.zeros((round(seconds * RATE), CHANNELS), np.float32)]
 
+    def _in_background(self, take: Take) -> Future[list[Floats]]:
+        """In a daemon thread: a pool's threads would keep an ending program alive until their chunks were done."""
+        sound: Future[list[Floats]] = Future()
+
+        def decode() -> None:
+            try:
+                with self._decoders:
+                    sound.set_result(list(self._sound(take, lambda: _FRAMES_AT_ONCE)))
+            except Exception as error:
+                sound.set_exception(error)
+
+        threading.Thread(target=decode, name="auricle-decoder", daemon=True).start()
+        return sound
+
     def _live(self, take: Take) -> Iterator[Floats]:
         """The first frame comes alone. Then, the more that the listener has in hand, the more are worth waiting for."""
 
         def frames() -> int:
-            in_hand = max(0.0, self._heard_until - time.perf_counter()) / FRAME_SECONDS
+            in_hand = max(0.0, self._heard_until - time.perf_counter()) * self.speed / FRAME_SECONDS
             return max(1, min(int(in_hand / 2), _FRAMES_AT_ONCE))
 
         return self._sound(take, frames)
@@ -186,7 +202,7 @@ class _Reading:
         if self.script.transcript is not None and self._reference is not None:
             deque(self._timed(decode(self._reference)), maxlen=0)  # a continuation's sound follows on from it
         done, stop = 0, None
-        while not stop:
+        while not stop and not self.closed:
             made, stop = self._scheduler.wait(take, done + wanted())
             if made > done:
                 yield from self._timed(decode(np.stack(take.frames[done:made])))
@@ -203,7 +219,7 @@ class _Reading:
         if self.closed or not take.stop:
             return
         if not take.frames:
-            raise AuricleError(
+            raise NoSpeech(
                 f"the model stopped at once, with no speech for {self._name(part)}. Try another seed, or other words."
             )
         if take.stop == "max_tokens":
@@ -250,6 +266,10 @@ class Stream:
         if self._reading.closed:
             self._audio.close()
         return next(self._audio)
+
+    def played_at(self, speed: float) -> None:
+        """Say, before reading, that the listener plays it so many times as fast, and so runs dry sooner."""
+        self._reading.speed = speed
 
     def close(self) -> None:
         self._reading.close()

@@ -117,8 +117,12 @@ class TTS:
     def precisions(self) -> dict[str, str]:
         """Each network's arithmetic, and how its weights are stored."""
         engine = self._loaded()
-        parts = {"global": engine.model.global_network, "local": engine.model.local_network, "codec": engine.codec}
+        model = engine.model
+        parts = {"global": model.global_network, "local": model.local_network, "codec": engine.codec.decoder}
         return {name: f"{part.settings.precision}, {part.settings.stored_as} weights" for name, part in parts.items()}
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._prompter.tokens(text))
 
     def _open(self, text: str, voice: VoiceLike, given: dict[str, Any], live: bool) -> Stream:
         began = time.perf_counter()
@@ -149,16 +153,13 @@ class TTS:
             text = normalize(text, keep_lines=by_lines)
         if not has_words(text):
             raise UsageError("the text has nothing to say: it needs a letter or a digit")
-        texts = split_text(text, options.text_chunk_mode, options.text_chunk_size, self._count)
-        if (longest := max(map(self._count, texts))) > _MAX_CHUNK_TOKENS:
+        texts = split_text(text, options.text_chunk_mode, options.text_chunk_size, self.count_tokens)
+        if (longest := max(map(self.count_tokens, texts))) > _MAX_CHUNK_TOKENS:
             raise UsageError(
                 f"a chunk has {longest:,} tokens, and {_MAX_CHUNK_TOKENS:,} is the most: "
                 "change text_chunk_size or text_chunk_mode"
             )
         return texts
-
-    def _count(self, text: str) -> int:
-        return len(self._prompter.tokens(text))
 
     def _loaded(self) -> Engine:
         with self._loading:

@@ -36,7 +36,7 @@ class Pass:
 
 
 class MossCodec(Codec):
-    feed = Feed(RATE, CHANNELS, "sinc")
+    feed = Feed(RATE, 2, "sinc")
     min_samples = FRAME
     codebooks = CODEBOOKS
     codebook_size = CODEBOOK_SIZE

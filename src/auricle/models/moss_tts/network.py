@@ -4,14 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from auricle.errors import AuricleError
 from auricle.models.layers.attention import rotation
 from auricle.models.layers.paged import PagedLayer, PagedTransformer, with_own_names
 from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
 from auricle.models.moss_tts.sizes import ASSISTANT_SLOT, AUDIO_END, HEAD_SIZE, HEADS, LAYERS, VOCABULARY, WIDTH
 from auricle.runtime.attention import Paging, paging_inputs
 from auricle.runtime.checkpoint import Weights
-from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, under
+from auricle.runtime.graph import Graph, Input, check_tensors, load_strictly, read_tensors, under
 
 _NAMES = {
     ".h.": ".stack.layers.",
@@ -156,8 +155,6 @@ def _embeddings(weights: Weights) -> tuple[Tensor, list[Tensor]]:
     shapes = {"transformer.wte.weight": (VOCABULARY, WIDTH)}
     shapes |= {f"audio_embeddings.{book}.weight": (CODEBOOK_SIZE, WIDTH) for book in range(CODEBOOKS)}
     tensors = read_tensors(weights, *shapes)
-    for name, shape in shapes.items():
-        if name not in tensors or tensors[name].shape != shape:
-            raise AuricleError(f"the checkpoint's tensors do not fit this model: it has no {name} of {list(shape)}")
+    check_tensors({name: torch.empty(shape, device="meta") for name, shape in shapes.items()}, tensors)
     words, *codebooks = (tensors[name] for name in shapes)
     return words, codebooks

@@ -8,7 +8,7 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from auricle.audio.arrays import Array
-from auricle.errors import AuricleError
+from auricle.errors import AuricleError, UsageError
 from auricle.models.moss_codec.sizes import CODEBOOKS
 from auricle.models.moss_tts.sizes import (
     ASSISTANT_SLOT,
@@ -44,7 +44,11 @@ class Prompter:
 
     def tokens(self, text: str) -> list[int]:
         """A user's text. Whatever the tokenizer would take for a control token is spelled out."""
-        ids = []
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise UsageError("the text is not valid Unicode: is it in another encoding than UTF-8?") from None
+        ids: list[int] = []
         for token in self._pieces.encode(text):
             ids += [token] if token > LAST_CONTROL else self._spelled(self._pieces.id_to_piece(token))
         return ids

@@ -1,0 +1,84 @@
+"""Every failure, in the shape of OpenAI's errors."""
+
+import json
+import logging
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from auricle.errors import AudioError, AuricleError, UsageError
+from auricle.speech.stream import NoSpeech
+
+log = logging.getLogger(__name__)
+
+_MAX_MESSAGE = 2000  # characters: a message may quote what was sent
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+
+
+class Refusal(HTTPException):
+    """An `HTTPException`, as FastAPI lets no other kind pass while it reads a body."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        code: str | None = None,
+        param: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, message[:_MAX_MESSAGE], headers)
+        self.code, self.param = code, param
+
+    def body(self) -> dict[str, Any]:
+        kind = _TYPES.get(self.status_code, "invalid_request_error")
+        return {"error": {"message": self.detail, "type": kind, "param": self.param, "code": self.code}}
+
+    def response(self) -> Response:
+        return Response(json.dumps(self.body()), self.status_code, self.headers, "application/json")
+
+
+@contextmanager
+def blaming(param: str, status: int = 400, code: str = "invalid_value") -> Iterator[None]:
+    """Name the field that a wrong call in the block is about."""
+    try:
+        yield
+    except UsageError as error:
+        raise Refusal(status, str(error), code, param) from None
+    except AudioError as error:  # without its path, which is a temporary file's
+        raise Refusal(400, f"the recording cannot be used ({error.reason}): {error.detail}", code, param) from None
+
+
+def as_refusal(error: Exception) -> Refusal:
+    """What to tell the client. A fault of the server's own is logged."""
+    match error:
+        case Refusal():
+            return error
+        case HTTPException():
+            return Refusal(error.status_code, error.detail, headers=error.headers)
+        case RequestValidationError():
+            return _invalid(error.errors()[0])
+        case UsageError():
+            return Refusal(400, str(error), "invalid_value")
+        case NoSpeech():
+            return Refusal(422, str(error), "no_speech", "input")
+        case AuricleError() | OSError():
+            log.error("A request failed: %s", error)
+        case _:  # its message may quote the user's text
+            log.error(
+                "A request failed: %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+            )
+    return Refusal(500, "the server failed, and its log says why", "server_error")
+
+
+def _invalid(problem: Mapping[str, Any]) -> Refusal:
+    param = problem["loc"][1] if len(problem["loc"]) > 1 else None
+    if not isinstance(param, str):
+        return Refusal(400, "the body must be a JSON object, sent with Content-Type: application/json", "invalid_json")
+    if problem["type"] == "missing":
+        return Refusal(400, f"{param} is required", "missing_required_parameter", param)
+    return Refusal(400, f"{param}: {problem['msg'].removeprefix('Input ')}", "invalid_value", param)

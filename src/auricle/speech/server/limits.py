@@ -1,0 +1,11 @@
+"""What one request may ask of the server."""
+
+MAX_INPUT = 4096  # characters, as at OpenAI
+MAX_TOKENS = 1500  # frames of a chunk: two minutes, and 110 MB of attention state
+MAX_JSON_BYTES = 256 << 10
+MAX_UPLOAD_BYTES = 32 << 20
+MAX_UPLOAD_RATE = 8 * 48_000  # samples a second over all channels: a small file can unpack to gigabytes
+MAX_WHOLE_SECONDS = 3600  # of speech that is not streamed, and so waits in a temporary file
+MAX_VOICES = 1000
+USUAL_MAX_REQUESTS = 32
+STALL_SECONDS = 60.0  # for which a client may neither send nor read

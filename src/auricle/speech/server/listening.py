@@ -1,0 +1,70 @@
+"""The socket, and uvicorn on it."""
+
+import asyncio
+import os
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from auricle.errors import AuricleError
+from auricle.speech.server import limits
+from auricle.speech.server.access import Access
+
+_SEND_BUFFER = 256 << 10  # bytes: left to grow, it would take minutes of speech that nobody may read
+
+
+def bind(host: str, port: int, access: Access) -> socket.socket:
+    """Not listening yet: a port that is taken is told at once, and no client waits while the model loads."""
+    access.check_address(host)
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise AuricleError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def create_server(app: ASGIApp) -> uvicorn.Server:
+    """It keeps no access log, as an address may hold a user's text."""
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            http=_Connection,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+        )
+    )
+
+
+class _Connection(H11Protocol):
+    """Drops a client that has stopped reading, which would otherwise hold its place and put off a shutdown for ever."""
+
+    _stalled: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        transport.set_write_buffer_limits(0)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._stalled = self.loop.call_later(limits.STALL_SECONDS, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._stalled:
+            self._stalled.cancel()

@@ -1,0 +1,24 @@
+"""What `/metrics` tells Prometheus."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from auricle.speech.scheduler import Scheduler
+
+_FIRST_AUDIO_BUCKETS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 5, 10)  # seconds
+
+
+class Metrics:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.responses = Counter("auricle_responses", "Answers begun.", ["route", "status"], registry=registry)
+        self.under_way = Gauge("auricle_requests_under_way", "Requests to speak or add a voice.", registry=registry)
+        self.speeches = Counter("auricle_speeches", "Speeches, by how they ended.", ["outcome"], registry=registry)
+        self.audio = Counter("auricle_audio_seconds", "Speech made.", registry=registry)
+        self.first_audio = Histogram(
+            "auricle_first_audio_seconds", "Time to the first audio.", buckets=_FIRST_AUDIO_BUCKETS, registry=registry
+        )
+        chunks = Gauge("auricle_active_chunks", "Chunks that are queued or hold a slot.", registry=registry)
+        chunks.set_function(lambda: scheduler.active)
+        for outcome in "complete", "truncated", "abandoned", "failed":
+            self.speeches.labels(outcome)

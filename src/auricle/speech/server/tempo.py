@@ -1,0 +1,51 @@
+"""Change the speed of a stream of samples, but not its pitch."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fractions import Fraction
+
+import av
+import numpy as np
+
+from auricle.audio.arrays import Array, Floats
+
+LAYOUTS = {1: "mono", 2: "stereo"}
+
+_TAIL_SECONDS = 0.25  # of silence: FFmpeg's filter drops the end of what it is given
+
+
+def as_frame(samples: Array, rate: int, position: int) -> av.AudioFrame:
+    """Float32 or int16 [frames, channels] that begin at sample `position`."""
+    kind = "flt" if samples.dtype == np.float32 else "s16"
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format=kind, layout=LAYOUTS[samples.shape[1]])
+    frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), position
+    return frame
+
+
+def at_speed(blocks: Iterable[Floats], speed: float, rate: int, channels: int) -> Iterator[Floats]:
+    """Blocks [frames, channels], 1 / `speed` times as long in all."""
+    if speed == 1:
+        yield from blocks
+        return
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add_abuffer(sample_rate=rate, format="flt", layout=LAYOUTS[channels], time_base=Fraction(1, rate))
+    steps = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2  # beyond 2, one filter would skip samples
+    graph.link_nodes(source, *(graph.add("atempo", str(step)) for step in steps), graph.add("abuffersink")).configure()
+
+    def filtered(frame: av.AudioFrame | None) -> Floats:
+        graph.push(frame)
+        parts = [np.empty((0, channels), np.float32)]
+        with suppress(av.BlockingIOError, av.EOFError):
+            while isinstance(pulled := graph.pull(), av.AudioFrame):
+                parts.append(np.asarray(pulled.to_ndarray(), np.float32).reshape(-1, channels))
+        return np.concatenate(parts)
+
+    taken = given = 0
+    for block in blocks:
+        ready = filtered(as_frame(block, rate, taken))
+        taken, given = taken + len(block), given + len(ready)
+        yield ready
+    silence = np.zeros((round(_TAIL_SECONDS * rate), channels), np.float32)
+    rest = np.concatenate([filtered(as_frame(silence, rate, taken)), filtered(None)])
+    yield rest[: max(0, round(taken / speed) - given)]

@@ -1,0 +1,138 @@
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from auricle.speech import scheduler
+
+LONG = "Say it again. " * 40
+
+
+def wait_until_idle(tts):
+    deadline = time.monotonic() + 60
+    while tts.scheduler.active:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def assert_no_page_leaks(tts):
+    wait_until_idle(tts)
+    kept = sum(len(prefix.context.pages) for prefix in tts.scheduler._prefixes.values())
+    assert tts.scheduler._pages.in_use == kept
+
+
+@pytest.fixture
+def batches(tts, monkeypatch):
+    """The size of each step's batch."""
+    wait_until_idle(tts)
+    model, sizes = tts.scheduler._model, []
+    step = model.next_frames
+    monkeypatch.setattr(
+        model, "next_frames", lambda hidden, choosers: (sizes.append(len(hidden)), step(hidden, choosers))[1]
+    )
+    return sizes
+
+
+def test_codes_are_the_same_alone_in_a_batch_and_joining_one(tts, voice, batches):
+    requests = [
+        ("The ferry leaves at noon.", voice, {"seed": 1}),
+        ("今天的天气很好。", None, {"seed": 2, "top_k": 0, "temperature": 1.5}),
+        ("Bring a coat.", voice, {"do_sample": False, "active_codebooks": 4}),
+        ("Wait here.", voice, {"seed": 3, "reference_text": "This is how I sound."}),
+    ]
+
+    def codes(request):
+        return tts.speak(*request[:2], max_tokens=6, **request[2]).codes
+
+    alone = list(map(codes, requests))
+    assert max(batches) == 1
+    with tts.stream("On and on.", voice, max_tokens=7500) as running, ThreadPoolExecutor(4) as pool:
+        next(running)
+        np.testing.assert_array_equal(list(pool.map(codes, requests)), alone)
+        assert tts.scheduler.active  # so the short ones did not wait for it
+    assert max(batches) >= 3
+    assert_no_page_leaks(tts)
+
+
+@pytest.mark.parametrize("how", ["close", "drop"])
+def test_a_closed_stream_frees_its_slots_within_a_frame(tts, voice, batches, how):
+    stream = tts.stream(LONG, voice, max_tokens=7500, text_chunk_size=6)
+    next(stream)
+    if how == "close":
+        stream.close()
+        assert list(stream) == []
+    del stream
+    steps = len(batches)
+    assert_no_page_leaks(tts)
+    assert len(batches) <= steps + 1
+
+
+@pytest.mark.parametrize("way", ["stream", "recite"])
+def test_another_thread_can_close_a_stream_that_is_being_read(tts, voice, batches, way):
+    stream = getattr(tts, way)(LONG, voice, max_tokens=7500, text_chunk_size=6)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(list, stream)
+        while len(batches) < 2:
+            time.sleep(0.01)
+        stream.close()
+        reading.result(timeout=60)
+    assert stream.chunks == []
+    assert_no_page_leaks(tts)
+
+
+def test_a_reader_that_stops_holds_no_slot_and_can_go_on_later(tts, voice, batches):
+    stream = tts.stream("Say it again. " * 15, voice, max_tokens=2, text_chunk_size=6)
+    next(stream)
+    assert len(tts.speak("Hello.", voice, max_tokens=2).codes) == 2
+    assert_no_page_leaks(tts)
+    assert sum(batches) == 2 * scheduler.BATCH + 2
+    list(stream)
+    assert len(stream.chunks) == 15
+
+
+def test_a_voices_prefix_is_read_once_and_the_oldest_are_forgotten(tts, voice, monkeypatch):
+    tts.speak("Hello.", voice, max_tokens=1)
+    model, rows = tts.scheduler._model, []
+    read = model.read
+    monkeypatch.setattr(model, "read", lambda *given: (rows.extend(map(len, given[2])), read(*given))[1])
+    monkeypatch.setattr(scheduler, "_PREFIX_ROWS", 100)
+    tts.speak("Hello.", voice, max_tokens=1)
+    assert rows == [len(model.prompter.plain("Hello.").rest)]
+    assert_no_page_leaks(tts)
+    assert len(tts.scheduler._prefixes) == 1
+
+
+def test_a_failed_step_reaches_its_readers_and_the_next_request_works(tts, voice, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    before = tts.speak("Hello.", voice, max_tokens=2, seed=0).codes
+    with monkeypatch.context() as patch:
+        patch.setattr(tts.scheduler._model, "next_frames", fail)
+        for speak in tts.stream, tts.recite:
+            with pytest.raises(MemoryError):
+                list(speak("Hello.", voice, max_tokens=2))
+    np.testing.assert_array_equal(tts.speak("Hello.", voice, max_tokens=2, seed=0).codes, before)
+    wait_until_idle(tts)
+    for thread in threading.enumerate():
+        if thread.name.startswith("auricle"):
+            thread.join(30)
+            assert not thread.is_alive()
+
+
+def test_a_program_may_end_with_streams_open_and_never_imports_torch(tts, checkpoints):
+    tts.load()
+    program = """
+import sys, threading, auricle
+tts = auricle.TTS(sys.argv[1], codec=sys.argv[2], precision="f32", device="cpu")
+threading.Thread(target=tts.speak, args=["Hello."], kwargs={"max_tokens": 7500}, daemon=True).start()
+stream = tts.stream("Hello.", max_tokens=7500)
+next(stream)
+assert "torch" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program, *checkpoints.values()], capture_output=True, timeout=60)
+    assert done.returncode == 0, done.stderr

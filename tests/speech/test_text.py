@@ -1,0 +1,125 @@
+import random
+import re
+
+import pytest
+
+from auricle import UsageError
+from auricle.models.moss_tts.prompt import Prompter
+from auricle.speech.chunks import halve, has_words, split_text
+from auricle.speech.cleanup import clean_up
+from auricle.speech.options import CHUNK_MODES, Options
+from auricle.speech.spoken import language_of, normalize
+
+
+@pytest.fixture(scope="module")
+def split(pack):
+    prompter = Prompter(pack.parent / "files" / "tokenizer.model")
+    return lambda text, mode, size: split_text(text, mode, size, lambda part: len(prompter.tokens(part)))
+
+
+def test_clean_up_is_upstreams(expected):
+    for case in expected["text"]["cleanup"]:
+        assert clean_up(case["text"]) == case["out"]
+
+
+def test_spoken_forms_are_upstreams_where_upstream_is_right(expected):
+    ours = {
+        "I have 3 cats and 1,204 books.": "I have three cats and one thousand two hundred and four books.",
+        "他是第2名，吃了1/2个。": "他是第二名，吃了二分之一个。",
+        "42": "42。",
+    }
+    ours |= {text: text for text in ("J'ai 3 chats et 21 livres.", "猫が3匹います。", "У меня 3 кошки.")}
+    for case in expected["text"]["spoken"]:
+        assert normalize(case["text"]) == ours.get(case["text"], case["out"])
+
+
+def test_spoken_forms_keep_the_rest_of_the_text():
+    said = normalize('She said "take 1000" and a thousand left. Nothing else. It was 21,000.')
+    assert said == 'She said "take one thousand" and a thousand left. Nothing else. It was twenty one thousand.'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tengo 3 gatos y no me gustan.",
+        "Was will er am 3. Mai in Berlin?",
+        "Ho 3 gatti a casa, e i cani no.",
+        "To jest 5 domów i 2 koty.",
+        "Jag har 2 katter i mitt hus.",
+        "Mám 3 kočky a to je vše.",
+        "On a vu le film The Birds avec 3 amis hier soir.",
+        "고양이가 3마리 있어요.",
+    ],
+)
+def test_other_languages_get_no_spoken_forms(text):
+    assert language_of(text) is None
+
+
+def test_chunks_are_upstreams_where_upstream_is_right(expected, split):
+    faulty = 0
+    for case in expected["text"]["token_chunks"] + expected["text"]["character_chunks"]:
+        chunks = split(case["text"], case.get("mode", "tokens"), case.get("budget", case.get("size")))
+        if all(has_words(chunk) and not chunk.endswith("Dr.") and "3. 5" not in chunk for chunk in case["chunks"]):
+            assert chunks == case["chunks"]
+        else:
+            faulty += 1
+            assert "".join(chunks).replace(" ", "") == "".join(case["chunks"]).replace(" ", "")
+            assert chunks[-2:] == case["chunks"][-2:]
+    assert faulty == 4
+
+
+@pytest.mark.parametrize("mode", CHUNK_MODES)
+def test_chunks_hold_all_the_text_and_never_split_a_number_or_a_title(split, mode):
+    unbroken = ["3.5", "Dr. Lee", "1,204", "7:30", "J. Doe"]
+    words = [*unbroken, "the", "harbour", "end.", "so,", "why?!", "...", "你好，", "世界。", "，", "[a tag]", "line.\n"]
+    generator = random.Random(0)
+    for _ in range(200):
+        text = " ".join(["Go", *generator.choices(words, k=generator.randint(1, 30)), "now."])
+        chunks = split(text, mode, generator.choice([1, 2, 5, 12, 40]))
+        assert re.sub(r"\s", "", "".join(chunks)).removesuffix("。") == re.sub(r"\s", "", text)
+        assert all(map(has_words, chunks))
+        for whole in unbroken:
+            assert sum(chunk.count(whole) for chunk in chunks) == text.count(whole), (text, chunks)
+
+
+def test_lines_survive_clean_up_for_the_mode_that_cuts_at_them(split):
+    assert split(normalize("One.\r\n\r\nTwo.\n", keep_lines=True), "endline", None) == ["One.", "Two."]
+
+
+def test_halves_are_cut_at_the_best_place_near_the_middle():
+    assert halve("We met Dr. Lee at noon, and then we left.") == ["We met Dr. Lee at noon,", "and then we left."]
+    assert halve("Oh, one two three four five six") == ["Oh, one two three", "four five six"]
+    assert halve("今天天气很好。") == ["今天天", "气很好。"]
+    assert halve("Hello.") == ["Hello."]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("max_tokens", 0),
+        ("max_tokens", 2.5),
+        ("max_tokens", True),
+        ("active_codebooks", 17),
+        ("seed", -1),
+        ("seed", 2**32),
+        ("do_sample", "no"),
+        ("temperature", 0),
+        ("temperature", float("nan")),
+        ("temperature", float("inf")),
+        ("temperature", None),
+        ("top_p", 1.1),
+        ("top_k", -1),
+        ("repetition_penalty", 0),
+        ("text_temperature", -1),
+        ("text_top_p", "1"),
+        ("text_top_k", -1),
+        ("reference_text", " "),
+        ("text_chunk_size", -1),
+        ("text_chunk_mode", "words"),
+        ("normalize", 1),
+        ("speed", 2),
+    ],
+)
+def test_a_wrong_option_is_named(name, value):
+    with pytest.raises(UsageError, match=name):
+        Options.named({name: value})

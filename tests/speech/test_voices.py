@@ -1,0 +1,73 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from support import noise
+
+from auricle import Audio, AudioError, AuricleError, UsageError, Voice
+from auricle.speech import cloning
+from auricle.speech.voice import VoiceStore
+
+
+def test_a_flac_named_wav_gives_upstreams_codes(tts, pack, expected, tmp_path):
+    np.testing.assert_array_equal(
+        tts.voice(shutil.copy(pack / "voice.flac", tmp_path / "v.wav")).codes, expected["voice_codes"]
+    )
+
+
+def test_a_recording_is_encoded_once_by_content(tts, voice, pack, monkeypatch):
+    monkeypatch.setattr(tts.codec, "encode", None)
+    assert tts.clone(Audio.read(pack / "voice.flac"), "Words.") == replace(voice, text="Words.")
+    assert tts.clone(pack / "voice.flac").text is None
+
+
+def test_a_voice_is_one_file_tied_to_the_codec(tts, voice, tmp_path):
+    path = tmp_path / "ann.safetensors"
+    replace(voice, text="你好").save(path)
+    assert tts.voice(str(path)) == Voice.load(path) == replace(voice, text="你好")
+    replace(voice, codec="other").save(path)
+    with pytest.raises(UsageError, match="other codec weights"):
+        tts.speak("Hello.", path)
+
+
+def test_other_files_are_neither_read_as_voices_nor_destroyed(voice, tmp_path):
+    store = VoiceStore(tmp_path)
+    save_file({"weight": np.zeros(2)}, store.path("model"))
+    save_file({}, store.path("newer"), {"format": "auricle-voice", "version": "2"})
+    store.path("junk").write_text("junk")
+    for name, message in {"model": "not a voice", "newer": "upgrade", "junk": "cannot read"}.items():
+        with pytest.raises(AuricleError, match=message):
+            store.load(name)
+    for destroy in store.remove, lambda name: store.add(name, voice, replace=True):
+        with pytest.raises(AuricleError, match="left"):
+            destroy("model")
+    assert store.names() == ["junk", "model", "newer"]
+
+
+@pytest.mark.parametrize("name", ["../ann", "/ann", "a/b", "a\\b", ".", "..", "", "a\0", "ann\n", "a" * 49])
+def test_a_name_cannot_leave_the_store(voice, tmp_path, name):
+    with pytest.raises(UsageError, match="name"):
+        VoiceStore(tmp_path / "voices").add(name, voice)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("samples", "reason"),
+    [
+        (noise(0.99), "too short"),
+        (noise(2) * 1e-3, "silent"),
+        (np.full(32_000, 0.5), "silent"),
+        (noise(121), "too long"),
+    ],
+)
+def test_a_useless_recording_is_refused(tts, samples, reason):
+    with pytest.raises(AudioError, match=reason):
+        tts.clone(Audio(samples, 16_000))
+
+
+def test_a_long_recording_is_named_as_such(tts, pack, monkeypatch, caplog):
+    monkeypatch.setattr(cloning, "_ADVISED_SECONDS", 1)
+    tts.clone(pack / "voice.flac")
+    assert "voice.flac is too long for good results" in caplog.text
