@@ -8,10 +8,14 @@ if TYPE_CHECKING:
     from auricle.corpus.export import export as export
     from auricle.corpus.job import encode as encode
     from auricle.corpus.reader import Corpus as Corpus
+    from auricle.corpus.report import report as report
     from auricle.errors import AudioError as AudioError
     from auricle.errors import AuricleError as AuricleError
     from auricle.errors import UsageError as UsageError
     from auricle.models import load as load
+    from auricle.models.cleaner import clean as clean
+    from auricle.speech.tts import TTS as TTS
+    from auricle.speech.voice import Voice as Voice
 
 __version__ = "0.1.0"
 

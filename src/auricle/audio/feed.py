@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from auricle.audio.arrays import Floats
+from auricle.audio.products import product
 from auricle.audio.resample import Resampler, resample
 from auricle.audio.sound import Audio
 
@@ -65,4 +66,4 @@ def _to_stereo(samples: Floats) -> Floats:
         return samples
     # Where the count does not tell the layout, the further channels go to both sides, so that none is lost.
     shares = np.array(_SURROUND.get(channels, [_L, _R] + [_CENTRE] * (channels - 2)), np.float32)
-    return samples @ (shares / shares.sum(axis=0))
+    return product(samples, shares / shares.sum(axis=0))

@@ -72,10 +72,11 @@ class Originals:
 
     def _entry(self, row: Row) -> Entry:
         if self._files is None:
-            self._files = {}
+            files: dict[str, Entry] = {}
             for entry in self._corpus.entries():
-                if entry.rows and (entry.file_seconds or printable(entry.path) not in self._files):
-                    self._files[printable(entry.path)] = entry
+                if entry.rows and (entry.file_seconds or printable(entry.path) not in files):
+                    files[printable(entry.path)] = entry
+            self._files = files  # whole, as another thread may be looking
         return self._files[row["path"]]
 
 

@@ -29,7 +29,7 @@ def check_model(
     name: str, checkpoint: PathLike | None, recording: PathLike | None, precision: str, device: str, threads: int | None
 ) -> Iterator[Trial]:
     settings = Settings.choose(precision, device, threads)
-    audio = _voice_like() if recording is None else _start_of(recording)
+    audio = voice_like() if recording is None else _start_of(recording)
 
     def run(settings: Settings) -> tuple[Array, float]:
         model = create(name, checkpoint, settings)
@@ -74,7 +74,7 @@ def _start_of(recording: PathLike) -> Audio:
         return Audio(reader.read(_SECONDS * reader.rate), reader.rate)
 
 
-def _voice_like(seconds: int = 8, rate: int = 24_000) -> Audio:
+def voice_like(seconds: int = 8, rate: int = 24_000) -> Audio:
     """A gliding buzz with two moving formants, in syllables, over a little noise."""
     t = np.arange(seconds * rate) / rate
     pitch = 140 + 40 * np.sin(2 * np.pi * 0.7 * t)

@@ -16,7 +16,7 @@ from auricle.audio.stream import mono_at, overlapping
 from auricle.errors import UsageError
 from auricle.models import create, implementation_of
 from auricle.models.base import Layout, Model
-from auricle.models.check import _voice_like
+from auricle.models.check import voice_like
 from auricle.models.windows import batches
 from auricle.runtime.checkpoint import Weights
 from auricle.runtime.cores import spread
@@ -96,7 +96,7 @@ def cleaner_for_ears(target: str, precision: str, device: str, threads: int | No
 
 
 def _trial_sound(target: str, settings: Settings) -> Array:
-    return load_cleaner(target, settings).encode(_voice_like())
+    return load_cleaner(target, settings).encode(voice_like())
 
 
 def peak_of(samples: Floats) -> float:

@@ -1,6 +1,7 @@
 """Run Mimi over clips of any length, in windows whose result equals one pass."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from auricle.models.base import Codec, Layout
 from auricle.models.mimi.sizes import HEADS, LAYERS, RATE, STEP, STRIDES, WIDTH, WINDOW
 from auricle.models.windows import batches, even_spans, unpack
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.cores import spread
+from auricle.runtime.cores import sharing_cores, spread
 from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 
@@ -57,9 +58,14 @@ class Mimi(Codec):
         self._dequantizer = self.network("dequantizer", codebooks=self.codebooks)
         self._decoder_transformer = self.network("transformer", side="decoder")
         self._decoder = self.network("decoder")
+        self._unused = True
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         """Short clips pass the transformer together, end to end, so that its weights are read once for all."""
+        if self._unused and len(clips) == 1 and self.settings.threads > 1 and not sharing_cores():
+            # For one clip, loading the networks is most of the wait, so the last loads beside the others.
+            ThreadPoolExecutor(1).submit(self._quantizer.prepare)
+        self._unused = False
         groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
         return self._quantize([steps for group in groups for steps in group])
 

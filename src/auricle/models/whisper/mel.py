@@ -6,6 +6,7 @@ import numpy as np
 
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
+from auricle.audio.products import product
 from auricle.audio.spectra import frame, hann, power_spectrum, slaney_filters
 from auricle.errors import AuricleError, UsageError
 from auricle.models.base import Layout, Model
@@ -37,7 +38,7 @@ def log_mel(piece: Floats, mels: int, length: int = PIECE_SAMPLES) -> Floats:
     padded[:_HALF] = padded[FFT_SIZE:_HALF:-1]
     padded[-_HALF:] = padded[-_HALF - 2 : -FFT_SIZE - 2 : -1]
     power = power_spectrum(frame(padded, FFT_SIZE, HOP)[:frames], hann(FFT_SIZE))
-    features = power @ slaney_filters(RATE, FFT_SIZE, mels, RATE / 2)
+    features = product(power, slaney_filters(RATE, FFT_SIZE, mels, RATE / 2))
     np.log10(np.maximum(features, 1e-10, out=features), out=features)
     features *= 0.25
     features += 1
