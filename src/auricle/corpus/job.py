@@ -108,7 +108,8 @@ class Job:
             with store.lock():
                 plan = Plan.make(store, found.recordings)
                 plan.save(store)
-            work = plan.work(contents)
+                work = plan.work(contents)
+                store.sweep(plan.holdings.columns.keys() - work.keys())
             tasks = [ShardTask(store, number, contents, work[number]) for number in work if options.is_mine(number)]
             try:
                 _run_tasks(pool, tasks, plan, on_progress)

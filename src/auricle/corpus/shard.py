@@ -66,7 +66,7 @@ def _update(task: ShardTask, settings: Settings, watch: Watch) -> None:
     old = ShardFile(path) if path.exists() else None
     results = dict(_stored_results(old)) if old is not None else {}
     entries_before = {place: result.entry for place, result in results.items()}
-    work = task.store.private / "work" / path.stem
+    work = task.store.work_folder(task.number)
     work.mkdir(parents=True, exist_ok=True)
     for left in work.glob(".*.partial"):
         left.unlink()

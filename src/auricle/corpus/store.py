@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 from auricle.corpus.card import card
 from auricle.corpus.contents import Contents
@@ -54,8 +56,21 @@ class Store:
         (self.root / "data").mkdir(exist_ok=True)
 
     def lock(self, shard: int | None = None) -> BaseFileLock:
-        """One shard's lock, or else the lock on all but the shards. A shard's is always taken first."""
+        """A shard's lock, or else the corpus's. No one waits for the first while holding the second."""
         return FileLock(self.private / "locks" / ("corpus" if shard is None else f"{shard:05d}"))
+
+    def work_folder(self, number: int) -> Path:
+        """Holds a shard's journal and its next file, until that is committed."""
+        return self.private / "work" / f"{number:05d}"
+
+    def sweep(self, finished: Iterable[int]) -> None:
+        """Remove what a kill left behind, just after a commit or inside a write. Call with the corpus's lock held."""
+        for left in self.private.glob(".*.partial"):
+            left.unlink()
+        for number in finished:
+            if self.work_folder(number).exists():
+                with suppress(Timeout), self.lock(number).acquire(blocking=False):
+                    shutil.rmtree(self.work_folder(number), ignore_errors=True)
 
     def declare(self, wanted: Contents) -> None:
         """Record columns and settings, just before a shard that has them is committed.
