@@ -47,8 +47,6 @@ def previews(
     excerpts.sort(key=lambda row: (row["path"], row["start"]))  # so that each file is read once
     files = [list(group) for _, group in groupby(excerpts, lambda row: row["path"])]
     originals = Originals(corpus, settings)
-    # For a name that is not UTF-8, `Originals` fills a table, which no other thread may read meanwhile.
-    threads = 1 if any("\\x" in row["path"] for row in rows) else settings.threads
 
     def made(cleaned: bool) -> Iterator[tuple[int, Preview | AudioError]]:
         def of_file(spans: list[Row]) -> list[tuple[int, Preview | AudioError]]:
@@ -58,7 +56,7 @@ def previews(
             ]
 
         seconds = 0.0
-        for done, results in enumerate(spread(of_file, files, threads), 1):
+        for done, results in enumerate(spread(of_file, files, settings.threads), 1):
             yield from results
             seconds += sum(row["duration"] for row in files[done - 1])
             if on_progress:
