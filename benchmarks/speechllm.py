@@ -19,11 +19,11 @@ import soundfile
 import torch
 import torch.nn.functional as F
 from measure import CORES, describe_machine, print_table, seconds
+from support import SHARED
 from threadpoolctl import threadpool_limits
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperModel
 
 import auricle
-import support
 from auricle.corpus.exporters.speechllm import LOCATOR, user_turn
 from auricle.speechllm import AudioTextDataset, Collator, SpeechLLM, TokenBudgetSampler, check
 
@@ -206,7 +206,7 @@ def main():
     parser.add_argument("--lora-rank", type=int, default=0)
     options = parser.parse_args()
     describe_machine()
-    durations = {path: soundfile.info(path).duration for path in (support.SHARED / "audio" / "speech").glob("*.flac")}
+    durations = {path: soundfile.info(path).duration for path in (SHARED / "audio" / "speech").glob("*.flac")}
     paths = sorted((path for path in durations if durations[path] <= 30), key=lambda path: (durations[path], path))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -5,10 +5,12 @@ from speechllm.making import row, tiny_llm
 
 from auricle import AuricleError, UsageError
 from auricle.speechllm import Collator, SpeechLLM, SpeechLLMForInference
+from auricle.speechllm.packed import can_pack
 
 FAMILIES = {
     "llama": {},
-    "qwen3": {},
+    "qwen2": {},
+    "qwen3": {"num_attention_heads": 4},  # with two query heads for each key head
     "gpt2": {},  # absolute positions
     "gemma2": {"final_logit_softcapping": 2.0, "sliding_window": 8},  # changes its logits after the output layer
 }
@@ -28,7 +30,8 @@ def model(tiny):
 def test_loss_and_gradient_are_those_of_each_row_alone_with_all_logits(family, tiny, rows, tmp_path):
     model = SpeechLLM(**tiny | {"llm_id": tiny_llm(tmp_path, family, **FAMILIES[family]), "lora_rank": 0}).eval()
     collator, weight = model.collator(), model.connector.proj[1].weight
-    rows = [*rows, rows[4] | {"target": "both of it!"}]  # so near in length that two rows run together
+    near, long = rows[4] | {"target": "both of it!"}, row(prompt="Count: " + "1 2 3 " * 50)
+    rows = [*rows, near, long]  # two that run together where rows are padded, and one of several blocks where packed
     losses = []
     for each in rows:
         batch = collator([each])
@@ -39,6 +42,22 @@ def test_loss_and_gradient_are_those_of_each_row_alone_with_all_logits(family, t
     assert len(output.logits) == len(losses)
     torch.testing.assert_close(output.loss, wanted)
     torch.testing.assert_close(*(torch.autograd.grad(loss, weight) for loss in (output.loss, wanted)))
+
+
+@pytest.mark.parametrize("shared", ["nothing", "the audio too"])
+def test_packing_changes_nothing_whatever_the_rows_share(shared, tiny, rows):
+    model = SpeechLLM(**tiny, lora_dropout=0)
+    batch = model.collator()([rows[1], rows[1] | {"target": "two cats"}, rows[1]])
+    if shared == "nothing":
+        batch["input_ids"][0, 0] = 99
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    results = []
+    for packed in (True, False):
+        assert can_pack(model.llm) == packed
+        output = model(**batch)
+        results.append((output.token_losses, torch.autograd.grad(output.loss, trained)))
+        model.llm.set_attn_implementation("sdpa")
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
 
 
 def test_audio_goes_by_its_start_and_not_by_the_placeholder(tiny, clips, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -59,8 +60,6 @@ def _overrides(changes: tuple[str, ...], precision: str = "auto", **flags: Any) 
 
 
 def _prepare_libraries(threads: int | None) -> None:
-    import os
-
     import torch
     from transformers.utils import logging
 
@@ -110,7 +109,7 @@ def check_command(
     from auricle.speechllm.parts import load_tokenizer, make_collator, make_dataset
 
     datasets = [make_dataset(config, entries) for entries in (config.train_manifest, config.val_manifest) if entries]
-    collator = make_collator(config, load_tokenizer(config))
+    collator = make_collator(config, load_tokenizer(config), None if config.corpus else 80)  # no mels are computed
     failed = False
     for title, dataset in zip(("", "\nValidation\n"), datasets, strict=False):
         with showing_progress("Checking") as progress:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from auricle.errors import AuricleError
@@ -30,7 +30,7 @@ def write_adapter(path: Path, tensors: Mapping[str, Tensor], config: Config) -> 
     settings |= {key: Checkpoint.at(settings[key]).source for key in ("llm_id", "encoder_id")}  # usable from anywhere
     named = {_PREFIX + name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     with replacing(path) as temporary:
-        save_file(named, temporary, {_CONFIG_KEY: json.dumps(settings)})
+        temporary.write_bytes(save(named, {_CONFIG_KEY: json.dumps(settings)}))  # save_file would make it private
 
 
 def read_adapter(source: PathLike) -> tuple[dict[str, Tensor], dict[str, Any]]:

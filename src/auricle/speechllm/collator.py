@@ -82,6 +82,7 @@ class Collator:
         self.channel = channel
         self.notes = Tally()  # cuts and warnings, in this process
         self._limit = int(max_audio_seconds * RATE)
+        self._last_prompt: tuple[str, list[int]] = "", []
         self._adopt_tokenizer()
         self.stored = None if corpus is None else self._checked(StoredFeatures(corpus, column))
 
@@ -131,17 +132,23 @@ class Collator:
             return Example(prompt, answer_ids[:room], heard, slots, starts, notes)
 
     def _prompt(self, messages: list[dict[str, Any]]) -> list[int]:
+        """The last one is remembered, since a manifest often asks the same of every clip."""
+        spelled, last = repr(messages), self._last_prompt
+        if spelled != last[0]:
+            self._last_prompt = last = spelled, self._ids(self._render(messages))
+        return last[1]
+
+    def _render(self, messages: list[dict[str, Any]]) -> str:
         for message in messages:
             for token in self._control.findall(message["content"]):
                 if token not in (self.audio_locator, self.placeholder_token) or token == self.tokenizer.eos_token:
                     raise ValueError(f"a message holds the control token {token}")
         try:
-            text = self.tokenizer.apply_chat_template(
+            return self.tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
             )
         except TemplateError as error:
             raise ValueError(f"the LLM's chat template refuses its messages: {error}") from None
-        return self._ids(text)
 
     def _answer(self, answer: str | None) -> list[int]:
         if answer is None:
@@ -176,11 +183,12 @@ class Collator:
         return features
 
     def _states(self, clips: list[Heard], slots: list[int], width: int) -> Floats:
-        """Every frame that a slot reads: the last slot's reach past the clip's end, and only past 30 s are zeros."""
-        states = np.zeros((len(clips), min(PIECE_STATES, max(slots, default=0) * self.n_downsample), width), np.float32)
+        """Every frame that a slot reads, then zeros. A clip's last slot reads states from past the clip's end."""
+        states = np.empty((len(clips), min(PIECE_STATES, max(slots, default=0) * self.n_downsample), width), np.float32)
         for place, clip, count in zip(states, clips, slots, strict=True):
             frames = min(PIECE_STATES, count * self.n_downsample)
             place[:frames] = clip.frames()[:frames]
+            place[frames:] = 0
         return states
 
     def _adopt_tokenizer(self) -> None:

@@ -17,11 +17,12 @@ from auricle.models.whisper.mel import whisper_config
 from auricle.models.whisper.model import PIECE_STATES
 from auricle.models.whisper.network import encoder
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.graph import load_strictly
+from auricle.runtime.graph import check_tensors
 from auricle.speechllm.adapter import read_adapter, write_adapter
 from auricle.speechllm.collator import NO_LABEL, Batch, Collator
 from auricle.speechllm.config import Config
 from auricle.speechllm.labelled import logits_at
+from auricle.speechllm.packed import allow_packing
 from auricle.speechllm.parts import load_tokenizer, make_collator, pretrained
 
 
@@ -68,6 +69,7 @@ class SpeechLLM(nn.Module):
         self.llm: Any = pretrained(AutoModelForCausalLM, config.llm_id, dtype=self.dtype).requires_grad_(False)
         width = self.llm.get_input_embeddings().embedding_dim
         self.connector = ConcatMLPConnector(sizes["d_model"], width, config.n_downsample, config.adapter_hidden_dim)
+        allow_packing(self.llm)
         if config.lora_rank:
             _add_lora(self.llm, config)
         if config.gradient_checkpointing:
@@ -173,7 +175,7 @@ class SpeechLLM(nn.Module):
 
     def load_trainable(self, tensors: Mapping[str, Tensor]) -> None:
         """Demands exactly the tensors of `trainable_state_dict`."""
-        load_strictly(_outline(self.trainable_state_dict()), tensors)
+        check_tensors(self.trainable_state_dict(), tensors)
         self.load_state_dict(tensors, strict=False)
 
     def save_adapter(self, path: PathLike) -> None:
@@ -201,20 +203,6 @@ class SpeechLLM(nn.Module):
 
 def dtype_on(dtype: str, gpu: bool) -> str:
     return dtype if dtype != "auto" else "bfloat16" if gpu else "float32"
-
-
-def _outline(tensors: Mapping[str, Tensor]) -> nn.Module:
-    """A module that has only these tensors."""
-    root = nn.Module()
-    for name, tensor in tensors.items():
-        *parents, leaf = name.split(".")
-        module = root
-        for parent in parents:
-            if not hasattr(module, parent):
-                module.add_module(parent, nn.Module())
-            module = getattr(module, parent)
-        module.register_buffer(leaf, tensor)
-    return root
 
 
 def _add_lora(llm: Any, config: Config) -> None:

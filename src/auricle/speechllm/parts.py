@@ -38,8 +38,8 @@ def make_dataset(config: Config, entries: Iterable[ManifestEntry]) -> AudioTextD
     )
 
 
-def make_collator(config: Config, tokenizer: Any, **options: Any) -> Collator:
-    """`options` are the collator's own, and win over the config."""
+def make_collator(config: Config, tokenizer: Any, mels: int | None = None, **options: Any) -> Collator:
+    """`options` are the collator's own, and win over the config. `mels` is by default the encoder's."""
     usual = _USUAL_PLACEHOLDER if _USUAL_PLACEHOLDER in tokenizer.get_vocab() else tokenizer.eos_token
     settings: dict[str, Any] = {
         "audio_locator": config.audio_locator,
@@ -51,5 +51,5 @@ def make_collator(config: Config, tokenizer: Any, **options: Any) -> Collator:
         "corpus": config.corpus,
         "column": config.corpus_column,
     }
-    mels = whisper_config(Checkpoint.at(config.encoder_id))["num_mel_bins"]
+    mels = mels or whisper_config(Checkpoint.at(config.encoder_id))["num_mel_bins"]
     return Collator(tokenizer, mels, n_downsample=config.n_downsample, **settings | options)

@@ -36,7 +36,7 @@ class StoredFeatures:
     """Finds a clip by its file's path; or by the file's content, if it has been moved or touched."""
 
     def __init__(self, corpus: Corpus | PathLike, column: str | None) -> None:
-        self._corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+        self._corpus = Corpus(corpus.path if isinstance(corpus, Corpus) else corpus)  # with all its rows
         able = [name for name, output in self._corpus.outputs.items() if output.model in _MODELS]
         self.column = column.replace("-", "_") if column else able[0] if len(able) == 1 else ""
         if self.column not in able:
