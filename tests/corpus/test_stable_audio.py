@@ -245,6 +245,14 @@ def test_models_weights_and_types_are_never_mixed(again, tmp_path, caplog):
     assert {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.npy")} == before
 
 
+def test_a_run_that_wrote_no_sample_does_not_bind_the_folder_to_its_model(again, tmp_path):
+    write(tmp_path / "data" / "a.wav", np.zeros((9000, 2)))
+    with pytest.raises(AuricleError, match="no clip to export"):
+        again("same-l")
+    write(tmp_path / "data" / "a.wav")
+    assert again("same-s").exported.rows == 1
+
+
 def test_a_users_folder_is_refused_before_any_work(again, tmp_path):
     write(tmp_path / "data" / "a.wav")
     (tmp_path / "out").mkdir()

@@ -17,7 +17,7 @@ from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.models import load
 
-CORPUS = ".corpus"  # in the output folder. It holds no .npy file, so the trainer sees nothing in it.
+_CORPORA = ".corpus"  # in the output folder. It holds no .npy file, so the trainer sees nothing in it.
 _FILE_LIST = "filelist.txt"
 
 
@@ -39,12 +39,16 @@ def pre_encode(
     if not os.path.isdir(source):
         raise UsageError(f"--data_dir {os.fspath(data_dir)!r} is not a folder")
     found = _find(source)
-    stable_audio.check_destination(out, load(model, options.checkpoint, device="cpu"), options)
-    target = f"latents:{model}" + ("" if options.checkpoint is None else f"={os.fspath(options.checkpoint)}")
+    chosen = load(model, options.checkpoint, precision=options.precision, device="cpu")
+    assert chosen.weights
+    stable_audio.check_destination(out, chosen, options)
+    # One corpus for each model, so that a run that was stopped for having the wrong one binds the next to nothing.
+    corpus = out / _CORPORA / f"{model}-{chosen.settings.precision}-{chosen.weights.digest[:12]}"
+    target = model + ("" if options.checkpoint is None else f"={os.fspath(options.checkpoint)}")
     running = EncodeOptions(target, precision=options.precision, device=options.device, threads=options.threads)
-    summary = Job(out / CORPUS, running, lambda _: found).run(on_progress)
+    summary = Job(corpus, running, lambda _: found).run(on_progress)
     skips = [skip._replace(detail=skip.detail.removesuffix(" (its rows stay as they were)")) for skip in summary.skips]
-    return PreEncoded(summary, stable_audio.write_folder(_usable(out / CORPUS, found), out, options, source, skips))
+    return PreEncoded(summary, stable_audio.write_folder(_usable(corpus, found), out, options, source, skips))
 
 
 def _find(source: str) -> Found:

@@ -35,8 +35,11 @@ class GlmSpeaker(Model):
         self._head, self._body = self.network("head"), self.network("body")
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
-        calls = batches(clips, len, _CALL_SECONDS * RATE)
-        return [embedding for call in spread(self._encode_call, calls, self.settings.threads) for embedding in call]
+        # The longest go first: buffers are then allocated once, and no core is left waiting long for the last.
+        order = sorted(range(len(clips)), key=lambda index: -len(clips[index]))
+        calls = batches((clips[index] for index in order), len, _CALL_SECONDS * RATE)
+        embeddings = [own for call in spread(self._encode_call, calls, self.settings.threads) for own in call]
+        return [embeddings[place] for place in np.argsort(order)]
 
     def _encode_call(self, clips: list[Floats]) -> Floats:
         steps = self._steps([fbank(clip) for clip in clips])
