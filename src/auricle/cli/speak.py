@@ -101,6 +101,7 @@ def command(
     if timings:
         lines = [f"{name.replace('_', ' '):12}{seconds:7.3f} s" for name, seconds in asdict(stream.timings).items()]
         lines.append(f"{'speed':12}{frames / RATE / (stream.timings.total - stream.timings.load):7.1f}x real time")
+        lines.append(f"{'seed':12}  {stream.seed}")
         click.echo("\n".join(lines + [f"{name:12}  {how}" for name, how in tts.precisions.items()]), err=True)
 
 

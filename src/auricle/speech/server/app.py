@@ -28,7 +28,7 @@ from auricle.speech.voice import Voice
 
 _MODELS = ("moss-tts-nano", "tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 _ERRORS: dict[int | str, dict[str, Any]] = {"default": {"model": schema.Failure, "description": "An error"}}
-_SOUNDS = {kind: {} for kind in [*(each.media_type for each in FORMATS.values()), "text/event-stream"]}  # type: ignore[var-annotated]
+_SOUNDS: dict[str, Any] = {each.media_type: {} for each in FORMATS.values()} | {"text/event-stream": {}}
 _KEY = Depends(HTTPBearer(auto_error=False))  # for the OpenAPI document: the guard checks it
 
 

@@ -27,7 +27,9 @@ def _as_field(name: str, default: Any, kind: Any, help: str, range: tuple[float,
 
 
 if TYPE_CHECKING:
-    _Generation = BaseModel
+
+    class _Generation(BaseModel): ...
+
 else:
     _Generation = create_model(
         "Generation", **{each.name: _as_field(each.name, each.default, **each.metadata) for each in fields(Options)}
