@@ -38,6 +38,12 @@ def test_spoken_forms_keep_the_rest_of_the_text():
     assert said == 'She said "take one thousand" and a thousand left. Nothing else. It was twenty one thousand.'
 
 
+def test_what_the_grammar_cannot_parse_is_kept():
+    assert normalize("We have [3 and then 4 more.") == "We have [3 and then four more."
+    assert normalize('We have [<"12>é* and 4 more.').endswith("and four more.")
+    assert normalize("\x1b[1;32mWe have 4.\x1b[0m") == "We have four."
+
+
 @pytest.mark.parametrize(
     "text",
     [

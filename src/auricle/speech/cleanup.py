@@ -36,6 +36,7 @@ _MARKS = [
 
 
 def clean_up(text: str) -> str:
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colours
     text = re.sub(r"\r\n?", "\n", text).replace("\u3000", " ")
     unwanted = {c for c in set(text) if unicodedata.category(c)[0] == "C" and c not in "\n\t"}
     text = _LINK.sub(r"\1 \2", text.translate(dict.fromkeys(map(ord, unwanted))))

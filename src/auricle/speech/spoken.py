@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 from auricle.speech.chunks import sentences
@@ -50,7 +51,7 @@ def _spelled(text: str, language: str | None) -> str:
         if not _NEEDS_SPELLING.search(words):
             return piece[0]
         spoken = (_english if language == "en" else _chinese)(words, grammar)
-        return piece[0].replace(words, spoken.replace('\\"', '"'))  # the grammars leave their escapes in
+        return piece[0].replace(words, re.sub(r'\\(["\\])', r"\1", spoken))  # the grammars leave their escapes in
 
     pieces = re.compile(rf".{{1,{_PIECE}}}(?:$|[ ，、])|.{{1,{_PIECE}}}")
     return clean_up("".join(pieces.sub(spell, sentence) for sentence in sentences(text)))
@@ -91,4 +92,12 @@ def _grammar() -> Callable[..., str] | None:
     except ImportError:
         log.warning("Numbers are not spelled out, and may be misread. To have that: pip install 'auricle[spoken]'")
         return None
-    return wetext.normalize
+
+    def grammar(text: str, lang: str) -> str:
+        with suppress(AssertionError):  # for what it cannot parse, such as "[3", it raises this or gives nothing
+            if spoken := wetext.normalize(text, lang=lang):
+                return spoken
+        words = text.split()
+        return " ".join(grammar(word, lang) for word in words) if len(words) > 1 else text
+
+    return grammar
