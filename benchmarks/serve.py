@@ -21,12 +21,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 from measure import describe_machine, print_table
+from support import AURICLE, SHARED, stand_in
 
 import auricle
 from auricle.files import cache_folder, data_folder
 from auricle.speech.server.formats import FORMATS
-
-from support import AURICLE, SHARED, stand_in  # isort: skip
 
 TEXT = "The ferry leaves the harbour at noon, so bring a warm coat."
 VOICE = SHARED / "reference" / "moss-tts-nano" / "expected" / "voice.flac"
