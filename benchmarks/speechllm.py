@@ -6,6 +6,7 @@ The usual way is `librosa.load`, `WhisperFeatureExtractor` on padded audio, and 
 """
 
 import argparse
+import ctypes
 import json
 import multiprocessing
 import random
@@ -95,6 +96,7 @@ def collating(dataset, corpus):
 
 
 def private_megabytes():
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would be used again, unseen
     return psutil.Process().memory_full_info().uss / 1e6
 
 
