@@ -39,6 +39,10 @@ def replacing(target: Path, *, scratch: Path | None = None) -> Iterator[Path]:
         os.replace(temporary, target)
         if os.name == "posix":
             _sync(target.parent, os.O_RDONLY)
+    except OSError as error:
+        if error.filename == str(temporary):  # a name that the user never gave
+            error.filename = str(target)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

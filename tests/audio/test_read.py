@@ -3,6 +3,7 @@ import os
 import random
 import shutil
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -55,6 +56,20 @@ def test_rarer_containers_are_read_whole_or_refused(container, tmp_path):
     soundfile.write(path, noise(0.5003), 16_000, "PCM_24", format=container)
     assert Audio.read(path).frames == 8005
     os.truncate(path, path.stat().st_size - 100)
+    assert reason(path) == "cut short"
+
+
+@pytest.mark.parametrize(("container", "codec"), [("avi", "pcm_s16le"), ("asf", "wmav2"), ("mp3", "libmp3lame")])
+def test_a_cut_is_seen_behind_a_large_tag_and_in_video_containers(container, codec, tmp_path):
+    path = tmp_path / "clip"
+    with av.open(str(path), "w", format=container) as out:
+        out.metadata["comment"] = "x" * 30_000
+        stream = out.add_stream(codec, 16_000, layout="mono", bit_rate=32_000)
+        frame = av.AudioFrame.from_ndarray(noise(3).T, "flt", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        out.mux([*stream.encode(frame), *stream.encode(None)])
+    assert Audio.read(path).duration == pytest.approx(3, abs=0.1)
+    os.truncate(path, path.stat().st_size - 5000)
     assert reason(path) == "cut short"
 
 

@@ -129,8 +129,10 @@ def test_a_new_column_comes_on_the_same_cuts_for_every_row_that_can_have_it(mel,
     assert rows_of(corpus) == {
         name: row | {"other": None if name.startswith("elsewhere/1") else row["mel"]} for name, row in before.items()
     }
+    shutil.copy(source / "0.wav", elsewhere / "1.wav")
+    assert [skip.reason for skip in auricle.encode(source, corpus).skips] == ["changed"]
     (tmp_path / "away").rename(elsewhere / "1.wav")
-    auricle.encode(source, corpus)
+    assert not auricle.encode(source, corpus).skips
     assert rows_of(corpus) == {name: row | {"other": row["mel"]} for name, row in before.items()}
 
 

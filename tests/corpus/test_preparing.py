@@ -45,7 +45,9 @@ def test_segment_gives_the_sentences_and_accounts_for_the_rest(talk):
             "A talk.",
         )
         start += len(clip) / 16_000 + 2
-    assert f"not speech: {start - sum(row['duration'] for row in rows):.1f} s" in summary and "no speech: 1" in summary
+    assert (
+        f"not speech: {start + 2 - sum(row['duration'] for row in rows):.1f} s" in summary and "no speech: 1" in summary
+    )
 
 
 def test_later_runs_keep_to_the_cuts(talk, mel):
@@ -146,3 +148,11 @@ def test_validation_keeps_speakers_apart_and_on_their_side_as_the_corpus_grows(m
     (few_training, few_validation), (training, validation) = sides
     assert not training & validation and few_training <= training and few_validation <= validation
     assert 0.1 < len(validation) / 23 < 0.5
+    with pytest.raises(auricle.UsageError, match="would share its rows"):
+        auricle.export(tmp_path / "corpus", tmp_path / "set.json", "nemo")
+
+
+def test_two_exports_never_share_their_clips(talk, tmp_path):
+    for name in ("train.en", "train.de"):
+        auricle.export(talk[0] / "corpus", tmp_path / name, "nemo")
+        assert all(f"/{name}.clips/" in line["audio_filepath"] for line in lines_of(tmp_path / name))

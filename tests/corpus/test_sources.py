@@ -117,6 +117,45 @@ def test_one_id_for_different_audio_is_a_wrong_call(mel, tmp_path):
     assert rows_of(tmp_path / "corpus") == before
 
 
+def test_an_id_changes_its_audio_only_in_the_manifest_that_gave_it(mel, tmp_path):
+    write_clips(tmp_path, 1, seconds=3)
+    corpus, row = tmp_path / "corpus", {"id": "1", "audio": "0.wav", "duration": 1, "text": "first"}
+    auricle.encode(write_manifest(tmp_path / "a.jsonl", [row]), corpus, to=mel)
+    before = rows_of(corpus)
+    with pytest.raises(auricle.UsageError, match="is in the corpus"):
+        auricle.encode(write_manifest(tmp_path / "b.jsonl", [row | {"offset": 2}]), corpus)
+    absent = write_manifest(tmp_path / "b.jsonl", [row | {"audio": "absent.wav", "text": "other"}])
+    assert [skip.reason for skip in auricle.encode(absent, corpus).skips] == ["missing"]
+    assert rows_of(corpus) == before
+    auricle.encode(write_manifest(tmp_path / "a.jsonl", [row | {"offset": 2}]), corpus)
+    assert [each["start"] for each in auricle.Corpus(corpus)] == [2]
+
+
+def test_overlapping_spans_get_distinct_ids_and_dropped_ones_are_counted(mel, tmp_path):
+    write_clips(tmp_path, 1, seconds=5)
+    rows = [{"audio": "0.wav", "duration": 3}, {"audio": "0.wav", "offset": 2, "duration": 3}]
+    auricle.encode(write_manifest(tmp_path / "m.jsonl", rows), tmp_path / "corpus", to=mel, max_seconds=2)
+    assert list(rows_of(tmp_path / "corpus")) == [f"m/0.wav@{start}" for start in (0, 32_000, "32000#2", 64_000)]
+    assert auricle.encode(write_manifest(tmp_path / "m.jsonl", rows[:1]), tmp_path / "corpus").unnamed == 2
+
+
+def test_a_rows_text_and_span_go_only_to_its_one_audio(tmp_path):
+    one, two, three = ({"audio_filepath": f"{number}.wav"} for number in range(3))
+    rows = [{"audios": [one], "text": "one", "offset": 1}, {"audios": [two, three], "text": "both"}, {"audios": []}]
+    found = find_recordings([write_manifest(tmp_path / "m.jsonl", rows)])
+    assert [(each.text, each.offset) for each in found.recordings] == [("one", 1), (None, 0), (None, 0)]
+    assert found.ignored == {"rows with no audio": 1}
+
+
+def test_a_link_that_points_elsewhere_now_is_a_changed_recording(mel, tmp_path):
+    link = write_clips(tmp_path, 2) / "link.wav"
+    for target, duration in [("0.wav", 0.5), ("1.wav", 0.6)]:
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        auricle.encode(link, tmp_path / "corpus", to=mel)
+        assert [row["duration"] for row in auricle.Corpus(tmp_path / "corpus")] == [duration]
+
+
 def test_any_name_that_a_file_can_have(mel, tmp_path):
     source = write_clips(tmp_path / "in", 3)
     for index, name in enumerate([b"a b\n.wav", b"caf\xe9.wav", "日本語$(x).wav".encode()]):

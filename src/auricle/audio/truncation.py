@@ -9,6 +9,8 @@ from auricle.errors import AudioError
 # What programs put in a size field when they write to a pipe: FFmpeg, LAME, arecord, SoX's WAV and SoX's AIFF.
 _NO_SIZE = (0xFFFFFFFF, 0x7FFFFFFF, 0x80000000, 0x7FFFF000, 0x7F000008)
 _SIZE_SLACK = 512  # SoX rounds those down to whole frames
+_ID3V1_SIZE = 128
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MAX_CHUNKS = 100_000
 _MAX_OGG_PAGE = 27 + 255 + 255 * 255
 
@@ -54,6 +56,8 @@ def _stated(size: int) -> int:
 
 def _wav_or_aiff(data: _Bytes) -> int:
     order: Literal["little", "big"] = "big" if data.at(0, 4) in (b"RIFX", b"FORM") else "little"
+    if data.at(8, 4) == b"AVI ":
+        return 8 + _stated(data.number(4, 4, order))
     long_size = 0
     for name, offset, size in _chunks(data, order):
         if name == b"ds64":
@@ -143,8 +147,15 @@ def _mp3(data: _Bytes) -> int:
     if not found or not found[1][0] & 2:
         return start
     size = int.from_bytes(found[2][4:] if found[1][0] & 1 else found[2][:4])
-    # Some encoders count the tags, which an editor may have removed since: at most an ID3v1 tag is allowed for.
-    return size - 128
+    counts_tags = abs(size - data.size) <= _ID3V1_SIZE  # as a few encoders do
+    return 0 if counts_tags else start + size - _ID3V1_SIZE
+
+
+def _asf(data: _Bytes) -> int:
+    offset = data.at(0, 1 << 20).find(_ASF_FILE_PROPERTIES)
+    if offset < 0 or data.number(offset + 88, 1) & 1:  # a broadcast has no size
+        return 0
+    return data.number(offset + 40, 8, "little")
 
 
 _PROMISED_SIZE: dict[bytes, Callable[[_Bytes], int]] = {
@@ -157,5 +168,6 @@ _PROMISED_SIZE: dict[bytes, Callable[[_Bytes], int]] = {
     b"caff": _caf,
     b"NIST": _sphere,
     b"OggS": _ogg,
+    b"\x30\x26\xb2\x75": _asf,
     b"\x1a\x45\xdf\xa3": _matroska,
 }

@@ -1,6 +1,7 @@
 """`auricle.export`: choose the rows, split them, and hand them to the format's exporter."""
 
 import hashlib
+import os
 from dataclasses import fields, replace
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from auricle.audio.arrays import Array
 from auricle.corpus.exporters import FORMATS
-from auricle.corpus.exporters.base import Exported, ExportOptions
+from auricle.corpus.exporters.base import Exported, ExportOptions, base_name
 from auricle.corpus.reader import Corpus, check_has_rows
 from auricle.errors import UsageError
 from auricle.files import PathLike
@@ -39,7 +40,11 @@ def export(
     rows, target, chosen = Corpus(corpus, where=where), Path(out).expanduser(), ExportOptions(**options)
     check_has_rows(rows)
     write = import_module(module).export
+    base = base_name(full := Path(os.path.abspath(target)))
+    beside = full.parent / f"{base}.validation{full.name.removeprefix(base)}"
     if validation is None:
+        if beside.exists():
+            raise UsageError(f"{beside} would share its rows with {target}: remove it, or give --validation again")
         return write(rows, target, chosen)
     held_out = _draws(rows) < validation
     if held_out.all() or not held_out.any():
@@ -48,12 +53,6 @@ def export(
             f"--validation {validation:g} leaves nothing for {side}: there are too few speakers or recordings"
         )
     training = write(rows.subset(np.flatnonzero(~held_out)), target, chosen)
-    target = target.absolute()
-    beside = (
-        target.with_name(f"{target.name}.validation")
-        if target.is_dir()
-        else target.with_stem(f"{target.stem}.validation")
-    )
     return replace(training, validation=write(rows.subset(np.flatnonzero(held_out)), beside, chosen))
 
 

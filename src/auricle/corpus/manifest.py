@@ -27,8 +27,8 @@ class Mention:
     extra: str | None
 
 
-def read_manifest(manifest: str, root: str) -> Iterator[Mention | Skip]:
-    """Relative paths start at `root`. A line that cannot be used is a skip, and costs no other line."""
+def read_manifest(manifest: str, root: str) -> Iterator[Mention | Skip | None]:
+    """Relative paths start at `root`. A line that cannot be used is a skip, and one with no audio is None."""
     with open(manifest, encoding="utf-8", errors="surrogateescape") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             where = f"{manifest}:{number}"
@@ -37,7 +37,7 @@ def read_manifest(manifest: str, root: str) -> Iterator[Mention | Skip]:
                 return
             line = line.lstrip("\ufeff").strip()  # joined files have a byte-order mark in the middle
             try:
-                yield from _mentions(parse_row(line), number, root) if line else ()
+                yield from (_mentions(parse_row(line), number, root) or [None]) if line else ()
             except ValueError as error:
                 yield Skip(where, "bad manifest line", str(error))
 
@@ -68,6 +68,10 @@ def _mentions(row: dict[str, Any], line: int, root: str) -> list[Mention]:
     items = [row] if any(key in row for key in _PATH_KEYS) or "audios" not in row else row.pop("audios")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError('"audios" must be a list of objects, each with an "audio_filepath"')
+    if len(items) == 1 and items[0] is not row:
+        items = [{key: row.pop(key) for key in ("offset", "duration") if key in row} | items[0]]
+    elif len(items) > 1 and text is not None:  # it is no one clip's transcript
+        row["text"], text = text, None
     spans = [span_of(item, root) for item in items]
     if reference := row.get("ref_audio"):  # so that an export can find it from anywhere
         row["ref_audio"] = (

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from auricle.corpus.contents import Contents
 from auricle.corpus.parquet import DamagedShard, ShardFile
-from auricle.corpus.recording import Entry, Place, Recording
+from auricle.corpus.recording import Entry, Place, Recording, source_checksum
 from auricle.corpus.store import Store
 from auricle.errors import UsageError
 from auricle.files import sha256_of
@@ -146,8 +146,11 @@ def _match(recordings: list[Recording], known: dict[Slot, Entry]) -> tuple[dict[
             new.append(recording)
             continue
         entry = known[slot]
-        if entry.rows and entry.real_path != recording.real_path and hashes[recording.path] not in (entry.sha256, None):
-            raise _clash(recording.id, f"{entry.path}, which is in the corpus,", recording.where)
+        other_file = entry.path != recording.path and hashes[recording.path] not in (entry.sha256, None)
+        other_span = not entry.covers(recording) and entry.source != source_checksum(recording.source)
+        if entry.rows and (other_file or other_span):
+            held = f"{entry.path} from {entry.offset:g} s, which is in the corpus,"
+            raise _clash(recording.id, held, recording.where)
         named[slot] = recording
     return named, new
 

@@ -27,7 +27,9 @@ class PreEncoded:
     exported: Exported  # its skips are those of both steps
 
     def __str__(self) -> str:
-        _, *work = str(replace(self.encoded, skips=(), vanished=0)).splitlines()  # the first line is on the corpus
+        _, *work = str(
+            replace(self.encoded, skips=(), vanished=0, unnamed=0)
+        ).splitlines()  # the first line is on the corpus
         return "\n".join([*work, str(self.exported)])
 
 

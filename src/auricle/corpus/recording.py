@@ -78,7 +78,8 @@ class Entry(NamedTuple):
     stamp: Stamp | None = None
     sha256: str = ""
     labels: int = 0
-    givers: tuple[int, ...] = (0, 0, 0)  # checksums of the SOURCEs that gave its text, speaker and extra
+    source: int = 0  # a checksum of the SOURCE that last named it
+    givers: tuple[int, ...] = (0, 0, 0)  # and of those that gave its text, speaker and extra
     rows: int = 0
     seconds: float = 0.0  # in its rows
     silent_seconds: float = 0.0  # that cutting at pauses left out
@@ -106,6 +107,10 @@ class Entry(NamedTuple):
     def is_cut_for(self, recording: Recording, min_seconds: float) -> bool:
         return self.covers(recording) and min_seconds >= self.dropped_under
 
+    def recovered(self) -> "Entry":
+        """Without the failure that the last attempt ended in."""
+        return self if self.settled else self._replace(skip=None, settled=True)
+
     def has(self, columns: Collection[str]) -> bool:
         return all(column in self.columns for column in columns)
 
@@ -115,6 +120,10 @@ class Entry(NamedTuple):
         return (
             self.settled and untouched and self.labels == recording.labels and self.is_cut_for(recording, min_seconds)
         )
+
+
+def source_checksum(source: str) -> int:
+    return zlib.crc32(os.fsencode(source))
 
 
 def is_all(duration: float | None, file_seconds: float) -> bool:

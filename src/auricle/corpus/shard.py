@@ -1,8 +1,7 @@
 """The unit of work: bring one shard up to date with its recordings. It is safe to repeat, and to kill."""
 
-import os
 import shutil
-import zlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
@@ -15,7 +14,7 @@ from auricle.corpus.cutting import Cutting
 from auricle.corpus.encoder import BatchEncoder
 from auricle.corpus.journal import Journal
 from auricle.corpus.parquet import Row, ShardFile, write_shard
-from auricle.corpus.recording import Entry, Recording, Skip, printable
+from auricle.corpus.recording import Entry, Recording, Skip, printable, source_checksum
 from auricle.corpus.store import Store
 from auricle.corpus.watch import Watch
 from auricle.errors import AudioError
@@ -60,6 +59,12 @@ class _Result:
     extra: str | None = None
 
 
+class _NoSpeech(AudioError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__("no speech", "--segment found none in it")
+        self.seconds = seconds
+
+
 def _update(task: ShardTask, settings: Settings, watch: Watch) -> None:
     path = task.store.shard_path(task.number)
     contents = task.store.contents().extended(task.contents)  # another run may have added a column meanwhile
@@ -85,7 +90,7 @@ def _update(task: ShardTask, settings: Settings, watch: Watch) -> None:
             layouts = {column: output.layout for column, output in contents.outputs.items()}
             rows = (row for place in places for row in _rows(results[place], layouts, journal, old))
             with replacing(path, scratch=work) as temporary:
-                write_shard(temporary, layouts, rows, entries)
+                write_shard(temporary, layouts, _with_distinct_ids(rows), entries)
                 task.store.declare(contents)
     shutil.rmtree(work)
 
@@ -106,15 +111,18 @@ class _Reading:
         try:
             if recording is None:
                 assert before
-                return self._complete(before) if before.clips and self._is_same_audio(before.entry) else before
+                if not before.clips or self._source.stamp is None or before.entry.has(self._contents.outputs):
+                    return before
+                if not self._is_same_audio(before.entry):
+                    raise AudioError("changed", "it cannot get the new column until its source is named again")
+                return self._complete(replace(before, entry=before.entry.recovered()))
             if recording.fault:
                 raise AudioError(*recording.fault)
             if before and before.clips and before.entry.is_cut_for(recording, self._contents.min_seconds):
-                if self._source.stamp is None:
+                if self._source.stamp is None and recording.path == before.entry.path:
                     return _labelled(before, recording, before)
                 if self._is_same_audio(before.entry):
-                    entry = before.entry._replace(stamp=self._source.stamp)
-                    entry = entry if entry.settled else entry._replace(skip=None, settled=True)
+                    entry = before.entry.recovered()._replace(stamp=self._source.stamp)
                     result = _labelled(replace(before, entry=entry), recording, before)
                     return self._complete(result)
             return _labelled(self._encode(recording), recording, before)
@@ -146,7 +154,7 @@ class _Reading:
             self._advance(cut)
         self._source.check_untouched()
         if not clips:
-            raise refusal or AudioError("no speech", "--segment found none in it")
+            raise refusal or _NoSpeech(cutting.seconds)
         seconds = sum(clip.cut.frames / clip.cut.rate for clip in clips)
         entry = Entry.planned(recording)._replace(
             stamp=self._source.stamp,
@@ -184,7 +192,7 @@ class _Reading:
 
 def _labelled(result: _Result, recording: Recording, before: _Result | None) -> _Result:
     """Give `result` the recording's labels. Only the source that gave a label can take it away again."""
-    source = zlib.crc32(os.fsencode(recording.source))
+    source = source_checksum(recording.source)
     labels, givers = [recording.text, recording.speaker, recording.extra], [source] * 3
     for index, held in enumerate([before.text, before.speaker, before.extra] if before else []):
         if before and labels[index] is None and held is not None and before.entry.givers[index] != source:
@@ -194,6 +202,7 @@ def _labelled(result: _Result, recording: Recording, before: _Result | None) -> 
         own_id=recording.own_id,
         path=recording.path,
         real_path=recording.real_path,
+        source=source,
         givers=tuple(givers),
         labels=recording.labels,
     )
@@ -206,7 +215,9 @@ def _failed(before: _Result | None, recording: Recording | None, error: AudioErr
         skip = Skip(where, error.reason, f"{error.detail} (its rows stay as they were)")
         return replace(before, entry=before.entry._replace(skip=skip, settled=False))
     assert recording
-    return _Result(Entry.planned(recording)._replace(skip=Skip(recording.where, error.reason, error.detail)))
+    skip = Skip(recording.where, error.reason, error.detail)
+    silent = error.seconds if isinstance(error, _NoSpeech) else 0.0
+    return _Result(Entry.planned(recording)._replace(skip=skip, silent_seconds=silent))
 
 
 def _stored_results(shard: ShardFile) -> Iterator[tuple[int, _Result]]:
@@ -221,6 +232,14 @@ def _stored_results(shard: ShardFile) -> Iterator[tuple[int, _Result]]:
             result.text = row["text"] if cut.whole else row["caption"]
             result.speaker, result.extra = row["speaker"], row["extra"]
         yield place, result
+
+
+def _with_distinct_ids(rows: Iterator[Row]) -> Iterator[Row]:
+    """Spans that overlap can be cut at the same sample."""
+    seen: Counter[str] = Counter()
+    for row in rows:
+        seen[row["id"]] += 1
+        yield row if seen[row["id"]] == 1 else row | {"id": f"{row['id']}#{seen[row['id']]}"}
 
 
 def _rows(result: _Result, layouts: dict[str, Layout], journal: Journal, old: ShardFile | None) -> Iterator[Row]:

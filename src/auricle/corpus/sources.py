@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import PurePath
 
 from auricle.audio.read import open_audio
-from auricle.corpus.manifest import Mention, read_manifest
+from auricle.corpus.manifest import read_manifest
 from auricle.corpus.recording import Place, Recording, Skip, Stamp, is_all
 from auricle.errors import AudioError, UsageError
 from auricle.files import PathLike
@@ -150,7 +150,10 @@ def _in_folder(source: str, found: Found) -> Iterator[Recording]:
 def _in_manifest(source: str, root: str, found: Found) -> Iterator[Recording]:
     inside, name = os.path.join(root, ""), PurePath(source).stem
     for item in read_manifest(source, root):
-        if not isinstance(item, Mention):
+        if item is None:
+            found.ignored["rows with no audio"] += 1
+            continue
+        if isinstance(item, Skip):
             found.skips.append(item)
             continue
         relative = item.path.removeprefix(inside).replace(os.sep, "/").lstrip("/")

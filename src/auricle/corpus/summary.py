@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from auricle.corpus.plan import Holdings, Plan
-from auricle.corpus.recording import Skip, printable
+from auricle.corpus.recording import Skip, printable, source_checksum
 from auricle.corpus.sources import Found
 from auricle.corpus.store import Store
 
@@ -29,6 +29,7 @@ class Summary:
     skips: tuple[Skip, ...]
     skips_path: str
     vanished: int  # rows whose source is no longer there
+    unnamed: int  # rows whose file is there, but which the source that gave them no longer names
     repeats: int
     ignored: dict[str, int]  # other files in the source folders, by kind
 
@@ -51,6 +52,8 @@ class Summary:
             lines.append(f"Updated without encoding: {count(self.relabelled, 'recording')}")
         if self.vanished:
             lines.append(f"Kept, though the source is gone: {count(self.vanished, 'row')}")
+        if self.unnamed:
+            lines.append(f"Kept, though the source no longer names them: {count(self.unnamed, 'row')}")
         if self.repeats:
             lines.append(f"Named more than once, and kept once: {self.repeats:,}")
         if self.ignored:
@@ -91,12 +94,14 @@ def summarize(
     """`is_mine` tells which shards were this process's to do."""
     before = plan.holdings.entries
     skips, encoded, usable, relabelled = list(found.skips), [], 0, 0
+    silent = 0.0  # seconds, in recordings that have no speech at all
     for slot, entry in after.entries.items():
         old = before.get(slot)
         if not is_mine(slot[0]) or (slot not in plan.named and entry == old):
             continue
         skips += [entry.skip] if entry.skip else []
         usable += bool(entry.rows)
+        silent += 0 if entry.rows else entry.silent_seconds
         if entry.rows and not (
             old
             and (old.sha256, old.seconds, old.offset, old.columns)
@@ -105,6 +110,7 @@ def summarize(
             encoded.append(entry)
         elif entry.rows and old and old.labels != entry.labels:
             relabelled += 1
+    sources = set(map(source_checksum, found.sources))
     present = {each.path for each in plan.named.values() if each.stamp}
     return Summary(
         corpus=str(store.root),
@@ -115,11 +121,16 @@ def summarize(
         encoded=len(encoded),
         relabelled=relabelled,
         encoded_hours=sum(entry.seconds for entry in encoded) / 3600,
-        silent_hours=sum(entry.silent_seconds for entry in encoded) / 3600,
+        silent_hours=(silent + sum(entry.silent_seconds for entry in encoded)) / 3600,
         seconds=seconds,
         skips=tuple(skips),
         skips_path=str(store.skips_path),
         vanished=sum(e.rows for e in after.entries.values() if e.path not in present and not os.path.exists(e.path)),
+        unnamed=sum(
+            entry.rows
+            for slot, entry in after.entries.items()
+            if slot not in plan.named and entry.source in sources and os.path.exists(entry.path)
+        ),
         repeats=found.repeats,
         ignored=dict(found.ignored),
     )

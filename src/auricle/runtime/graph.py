@@ -53,7 +53,7 @@ def read_tensors(weights: Weights, *prefixes: str) -> dict[str, Tensor]:
             else:
                 stored = torch.load(path, map_location="cpu", weights_only=True)
                 tensors |= {name: tensor for name, tensor in stored.items() if name.startswith(wanted)}
-        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
             cause = str(error).partition("\n")[0]
             raise AuricleError(f"cannot read the weights in {path} ({cause}). Download the file again.") from None
     return {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()}

@@ -58,3 +58,8 @@ class Exported:
             listed = f", all listed in {self.skips_path}" if self.skips_path else ""
             lines += [f"Left out {len(self.skips):,}{listed}", *skip_lines(self.skips)]
         return printable("\n".join(lines + ([str(self.validation)] if self.validation else [])))
+
+
+def base_name(out: Path) -> str:
+    """The name that the files beside `out` begin with. In train.en and train.de, the ending is a part of it."""
+    return out.stem if out.suffix.lower() in (".json", ".jsonl") else out.name

@@ -10,7 +10,7 @@ from typing import Any
 from auricle.audio import Audio
 from auricle.corpus import originals
 from auricle.corpus.destination import Stems, claim_file, claim_folder
-from auricle.corpus.exporters.base import Exported, ExportOptions
+from auricle.corpus.exporters.base import Exported, ExportOptions, base_name
 from auricle.corpus.originals import Originals
 from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
@@ -59,7 +59,7 @@ def write_manifest(
             rows, seconds = rows + 1, seconds + row["duration"]
         if not rows:
             raise AuricleError("\n".join(["there is no row to export", *skip_lines(skips)]))
-    listing = out.with_name(f"{out.stem}.skipped.txt")
+    listing = out.with_name(f"{base_name(out)}.skipped.txt")
     if skips or listing.exists():
         with claim_file(listing) as temporary:
             temporary.write_text("".join(f"{printable(str(skip))}\n" for skip in skips), encoding="utf-8")
@@ -70,7 +70,8 @@ class _AudioFiles:
     def __init__(self, corpus: Corpus, out: Path, options: ExportOptions) -> None:
         self._settings = Settings.choose(options.precision, options.device, options.threads)
         self._originals = Originals(corpus, self._settings)
-        self._folder = Path(os.path.abspath(out.with_name(f"{out.stem}.clips")))
+        self._folder = Path(os.path.abspath(out.with_name(f"{base_name(out)}.clips")))
+        self._purpose = f"the clips of {printable(out.name)}"
         self._claimed = False
         self._stems = Stems()
 
@@ -87,7 +88,7 @@ class _AudioFiles:
         except AudioError as error:
             return row | {"file": error}
         if not self._claimed:
-            self._claimed = bool(claim_folder(self._folder, "exported clips"))
+            self._claimed = bool(claim_folder(self._folder, self._purpose))
         return row | {"file": str(self._folder / f"{self._stems(row['id'])}.flac"), "to write": True}
 
     def _write_clips(self, rows: list[Row]) -> list[Row]:

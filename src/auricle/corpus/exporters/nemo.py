@@ -21,7 +21,8 @@ def export(corpus: Corpus, out: Path, options: ExportOptions) -> Exported:
         untranscribed += not row["text"]
         speaker = {} if row["speaker"] is None else {"speaker": row["speaker"]}
         extra = json.loads(row["extra"] or "{}")
-        return {"duration": row["duration"], "text": row["text"] or "", "id": row["id"], **speaker, **extra}
+        line = {"duration": row["duration"], "text": row["text"] or "", "id": row["id"], **speaker}
+        return line | {key: value for key, value in extra.items() if key not in (*line, "offset")}
 
     exported = write_manifest(
         corpus, out, options, ["text", "speaker", "extra"], line_for, lambda line, path: {"audio_filepath": path} | line

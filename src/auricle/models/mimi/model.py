@@ -17,8 +17,11 @@ from auricle.runtime.cores import sharing_cores, spread
 from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 
-_ENCODER_REACH, _DECODER_REACH = 4, 8  # earlier steps that each stack of convolutions depends on
-_WINDOW_STEPS = 256  # in one call
+_ROW = STEP // STRIDES[-1]  # 120 samples, between the outer and the inner convolutions
+_OUTER_REACH = 4  # earlier rows that the outer convolutions depend on, in either direction
+_ENCODER_REACH, _DECODER_REACH = 3, 8  # earlier steps that the inner ones do, and in decoding those rows too
+_WINDOW_ROWS = 200  # in one call
+_WINDOW_STEPS = 256
 _QUANTIZER_FRAMES = 512
 # What the networks take for granted, and tensor shapes would not show.
 _CONFIG = {
@@ -52,12 +55,14 @@ class Mimi(Codec):
         self.codebook_size = config.get("codebook_size", 2048)
         self.layout = Layout("codes", RATE / (2 * STEP), self.keep_codebooks(codebooks))
         self.weights = checkpoint.weights()
-        self._encoder = self.network("encoder")
+        self._outer_encoder = self.network("convolutions", side="encoder", outer=True)
+        self._inner_encoder = self.network("convolutions", side="encoder", outer=False)
         self._encoder_transformer = self.network("transformer", side="encoder")
         self._quantizer = self.network("quantizer", codebooks=self.layout.width)
         self._dequantizer = self.network("dequantizer", codebooks=self.codebooks)
         self._decoder_transformer = self.network("transformer", side="decoder")
-        self._decoder = self.network("decoder")
+        self._inner_decoder = self.network("convolutions", side="decoder", outer=False)
+        self._outer_decoder = self.network("convolutions", side="decoder", outer=True)
         self._unused = True
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
@@ -70,11 +75,11 @@ class Mimi(Codec):
         return self._quantize([steps for group in groups for steps in group])
 
     def decode_blocks(self, frames: Array) -> Iterator[Floats]:
-        rows = np.full((len(frames), self.codebooks), self.codebooks * self.codebook_size)  # the zero row
-        rows[:, : frames.shape[1]] = frames + np.arange(frames.shape[1]) * self.codebook_size
+        vectors = np.full((len(frames), self.codebooks), self.codebooks * self.codebook_size)  # the zero vector
+        vectors[:, : frames.shape[1]] = frames + np.arange(frames.shape[1]) * self.codebook_size
 
         def dequantize(start: int, stop: int) -> _Window:
-            (steps,) = self._dequantizer(rows[max(start - 1, 0) : stop])  # a step lies under two frames
+            (steps,) = self._dequantizer(vectors[max(start - 1, 0) : stop])  # a step lies under two frames
             return _Window(steps[2 * (start - stop) :], np.arange(2 * start, 2 * stop))
 
         def with_reach(windows: Iterable[Floats]) -> Iterator[tuple[Floats, Floats]]:
@@ -84,9 +89,10 @@ class Mimi(Codec):
                 before = steps[-_DECODER_REACH:]
 
         def synthesize(part: tuple[Floats, Floats]) -> Floats:
-            return self._decoder(np.concatenate(part))[0][len(part[0]) * STEP :, None]
+            (rows,) = self._inner_decoder(np.concatenate(part))
+            return _outer(self._outer_decoder, rows, len(part[0]) * STRIDES[-1], len(rows), row_in=1, row_out=_ROW)
 
-        windows = (dequantize(*span) for span in even_spans(len(rows), _WINDOW_STEPS // 2))
+        windows = (dequantize(*span) for span in even_spans(len(frames), _WINDOW_STEPS // 2))
         return spread(synthesize, with_reach(_in_turn(self._decoder_transformer, windows)), self.settings.threads)
 
     def _encode_steps(self, clips: list[Floats]) -> list[Floats]:
@@ -94,7 +100,9 @@ class Mimi(Codec):
 
         def convolve(part: tuple[Floats, int, int]) -> _Window:
             clip, start, stop = part
-            (steps,) = self._encoder(clip[max(start - _ENCODER_REACH, 0) * STEP : stop * STEP])
+            first, end = max(start - _ENCODER_REACH, 0) * STRIDES[-1], min(stop * STRIDES[-1], -(-len(clip) // _ROW))
+            rows = _outer(self._outer_encoder, clip[:, None], first, end, row_in=_ROW, row_out=1)
+            (steps,) = self._inner_encoder(rows)
             return _Window(steps[start - stop :], np.arange(start, stop))
 
         parts = [(clip, *span) for clip in clips for span in even_spans(_step_count(clip), _WINDOW_STEPS)]
@@ -118,6 +126,19 @@ class Mimi(Codec):
 
 def _step_count(clip: Floats) -> int:
     return -(-len(clip) // STEP)
+
+
+def _outer(network: Network, x: Floats, first: int, end: int, row_in: int, row_out: int) -> Floats:
+    """The outer convolutions' result for these rows of `x`, given a row's length in and out.
+
+    All windows but the last have one size, as each new size costs OpenVINO new kernels.
+    """
+    parts = []
+    for start in range(first, end, _WINDOW_ROWS):
+        begin = max(start - _OUTER_REACH, 0)
+        (result,) = network(x[begin * row_in : min(start + _WINDOW_ROWS, end) * row_in])
+        parts.append(result[(start - begin) * row_out :])
+    return np.concatenate(parts)
 
 
 def _in_turn(transformer: Network, windows: Iterable[_Window]) -> Iterator[Floats]:

@@ -1,7 +1,9 @@
 """Mimi's networks, in the order that sound passes them. They are apart because each wants its own window length.
 
-waveform -> encoder -> transformer -> quantizer -> codes -> dequantizer -> transformer -> decoder -> waveform
-  24 kHz      25 Hz       25 Hz        12.5 Hz                 25 Hz          25 Hz        24 kHz
+samples -> outer convolutions -> inner convolutions -> transformer -> quantizer -> codes, and back
+ 24 kHz                   rows, 200 Hz          steps, 25 Hz                    frames, 12.5 Hz
+
+The outer convolutions have few weights and large activations, which must stay in the cache. The rest are the reverse.
 """
 
 import torch
@@ -15,6 +17,7 @@ from auricle.runtime.checkpoint import Weights
 from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, under
 
 _FILTERS = 64
+_INNER_LAYERS = 3  # two convolutions and the ELU between them, which hold most of the weights
 _SEMANTIC = "quantizer.semantic_residual_vector_quantizer."
 _ACOUSTIC = "quantizer.acoustic_residual_vector_quantizer."
 _LAYER_NAMES = {
@@ -68,20 +71,32 @@ class Residual(nn.Module):
         return x + self.block(x)
 
 
-class Encoder(nn.Module):
-    def __init__(self) -> None:
+class Convolutions(nn.Module):
+    def __init__(self, layers: nn.Module) -> None:
         super().__init__()
-        channels = _FILTERS
-        self.layers = nn.Sequential(CausalConv(1, channels, 7))
-        for stride in STRIDES:
-            down = CausalConv(channels, 2 * channels, 2 * stride, stride)
-            self.layers += nn.Sequential(Residual(channels), nn.ELU(), down)
-            channels *= 2
-        self.layers += nn.Sequential(nn.ELU(), CausalConv(channels, WIDTH, 3))
+        self.layers = layers
 
-    def forward(self, samples: Tensor) -> Tensor:
-        """[samples] to [steps, 512]."""
-        return self.layers(samples[None, None, None])[0, :, 0].T
+    def forward(self, x: Tensor) -> Tensor:
+        """[time, channels] to [time, channels]."""
+        return self.layers(x[None, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(0, 2)
+
+
+def _encoder_layers() -> nn.Sequential:
+    channels = _FILTERS
+    layers = nn.Sequential(CausalConv(1, channels, 7))
+    for stride in STRIDES:
+        layers += nn.Sequential(Residual(channels), nn.ELU(), CausalConv(channels, 2 * channels, 2 * stride, stride))
+        channels *= 2
+    return layers + nn.Sequential(nn.ELU(), CausalConv(channels, WIDTH, 3))
+
+
+def _decoder_layers() -> nn.Sequential:
+    channels = _FILTERS << len(STRIDES)
+    layers = nn.Sequential(CausalConv(WIDTH, channels, 7))
+    for stride in reversed(STRIDES):
+        layers += nn.Sequential(nn.ELU(), CausalUpsample(channels, channels // 2, stride), Residual(channels // 2))
+        channels //= 2
+    return layers + nn.Sequential(nn.ELU(), CausalConv(channels, 1, 3))
 
 
 class Quantizer(nn.Module):
@@ -120,25 +135,15 @@ class Dequantizer(nn.Module):
         return (latents[:, None] * self.taps[:2] + before[:, None] * self.taps[2:]).flatten(0, 1)
 
 
-class Decoder(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        channels = _FILTERS << len(STRIDES)
-        self.layers = nn.Sequential(CausalConv(WIDTH, channels, 7))
-        for stride in reversed(STRIDES):
-            up = CausalUpsample(channels, channels // 2, stride)
-            self.layers += nn.Sequential(nn.ELU(), up, Residual(channels // 2))
-            channels //= 2
-        self.layers += nn.Sequential(nn.ELU(), CausalConv(channels, 1, 3))
-
-    def forward(self, steps: Tensor) -> Tensor:
-        """[steps, 512] to [samples]."""
-        return self.layers(steps.T[None, :, None])[0, 0, 0]
-
-
-def encoder(weights: Weights) -> Graph:
-    module = load_strictly(Encoder(), under("encoder.", read_tensors(weights, "encoder.")))
-    return Graph(module, [Input(torch.zeros(4000), varying=(0,))])
+def convolutions(weights: Weights, side: str, outer: bool) -> Graph:
+    """The outer layers, between samples and rows at 200 Hz, or the inner ones, between those rows and steps."""
+    prefix, encoding = f"{side}.layers.", side == "encoder"
+    layers = _encoder_layers() if encoding else _decoder_layers()
+    load_strictly(layers, under(prefix, read_tensors(weights, prefix)))
+    seam = -_INNER_LAYERS if encoding else _INNER_LAYERS
+    part = layers[:seam] if outer == encoding else layers[seam:]
+    example = torch.zeros(1000, 1) if encoding and outer else torch.zeros(20, WIDTH)
+    return Graph(Convolutions(part), [Input(example, varying=(0,))])
 
 
 def transformer(weights: Weights, side: str) -> Graph:
@@ -160,11 +165,6 @@ def quantizer(weights: Weights, codebooks: int) -> Graph:
 def dequantizer(weights: Weights, codebooks: int) -> Graph:
     module = Dequantizer(read_tensors(weights, "upsample.", "quantizer."), codebooks)
     return Graph(module, [Input(torch.zeros(5, codebooks, dtype=torch.int64), varying=(0,))])
-
-
-def decoder(weights: Weights) -> Graph:
-    module = load_strictly(Decoder(), under("decoder.", read_tensors(weights, "decoder.")))
-    return Graph(module, [Input(torch.zeros(5, WIDTH), varying=(0,))])
 
 
 def _codebook(tensors: dict[str, Tensor], prefix: str, index: int) -> Tensor:
