@@ -18,6 +18,7 @@ from support import AURICLE, noise, run
 
 import auricle
 from auricle import Audio, AuricleError, UsageError
+from auricle.corpus import clips
 from auricle.corpus.export import export
 from auricle.corpus.exporters.base import ExportOptions
 from auricle.corpus.pre_encode import pre_encode
@@ -231,6 +232,45 @@ def test_a_second_run_changes_only_what_changed(again, plain, tmp_path, caplog):
     again(data="more", sample_size=10 * FRAME)
     assert as_trainer(out).keys() == samples.keys() | {"other.wav"}
     assert np.load(out / "silence.npy").shape == (1, 256, 10)
+
+
+def test_the_users_copies_and_edited_prompts_stay(again, tmp_path, caplog):
+    write(tmp_path / "data" / "a.wav")
+    again()
+    pairs = tmp_path / "out" / "data"
+    for end in ("npy", "json"):
+        shutil.copy(pairs / f"a.{end}", pairs / f"twice.{end}")
+    (pairs / "a.json").write_text(json.dumps(json.loads((pairs / "a.json").read_text()) | {"prompt": "mine"}))
+    again(pad=True)
+    assert "was edited" not in caplog.text
+    (tmp_path / "data" / "a.txt").write_text("new words")
+    again(pad=True)
+    assert "a.json was edited" in caplog.text
+    assert sorted(os.listdir(pairs)) == ["a.json", "a.npy", "twice.json", "twice.npy"]
+    metadata = json.loads((pairs / "a.json").read_text())
+    assert (metadata["prompt"], len(metadata["padding_mask"])) == ("mine", 20)
+
+
+def test_a_renamed_data_folder_does_not_double_the_samples(again, tmp_path):
+    for seed, name in enumerate(["data/a.wav", "gone/b.wav"]):
+        write(tmp_path / name, seed=seed)
+        again(data=name.partition("/")[0])
+    shutil.rmtree(tmp_path / "gone")
+    (tmp_path / "data").rename(tmp_path / "music")
+    again(data="music")
+    assert as_trainer(tmp_path / "out").keys() == {"a.wav", "b.wav"}
+
+
+def test_a_recording_is_read_once_for_all_its_clips_and_not_at_all_when_they_are_done(
+    checkpoints, tmp_path, monkeypatch
+):
+    write(tmp_path / "song.wav", noise(2.5, RATE, 2))
+    auricle.encode(tmp_path / "song.wav", tmp_path / "corpus", to=f"same-s={checkpoints['same-s']}", max_seconds=0.5)
+    opened, open_audio = [], clips.open_audio
+    monkeypatch.setattr(clips, "open_audio", lambda *given: opened.append(given) or open_audio(*given))
+    for _ in range(2):
+        exported = export(tmp_path / "corpus", tmp_path / "out", "stable-audio")
+        assert (exported.rows, exported.hours * 3600, len(opened)) == (5, pytest.approx(2.5), 1)
 
 
 def test_models_weights_and_types_are_never_mixed(again, tmp_path, caplog):

@@ -1,7 +1,7 @@
 """The folder that Stable Audio 3's `train_lora.py --encoded_dir` reads: NAME.npy and NAME.json for each clip.
 
 The trainer takes any .npy file as a sample, so a pair's .json is written first and its .npy last. The .json also says
-where the pair came from and what it was made of: that is how a later export knows its own, and what is done.
+its name, where it came from and what it was made of: that is how a later export knows its own, and what is done.
 """
 
 import hashlib
@@ -9,8 +9,9 @@ import json
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -27,7 +28,7 @@ from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip, printable
 from auricle.corpus.summary import count, skip_lines
-from auricle.errors import AudioError, AuricleError, UsageError
+from auricle.errors import AuricleError, UsageError
 from auricle.files import replacing, write_text
 from auricle.models.base import Model
 from auricle.models.same.model import Same, frames_in
@@ -56,27 +57,30 @@ def write_folder(
     model = options.load(corpus, column)
     assert isinstance(model, Same)
     check_destination(out, model, options)
-    folder = _Folder(out, corpus, model, options, origin)
-    skips, seconds, wordless = list(earlier_skips), 0.0, []
-    for row in corpus.rows(["id", "whole", "text", "caption", *originals.COLUMNS, column]):
-        prompt = row["caption"] if row["text"] is None else row["text"]
-        where = row["path"] if row["whole"] else row["id"]
-        if prompt is None:
-            skips.append(Skip(where, *no_caption(row["path"])))
-        elif folder.add(row, row[column], prompt):
-            seconds += row["duration"]
-            wordless += [] if prompt else [where]
-        else:
-            skips.append(Skip(where, "silent", "its peak is under -60 dB"))
+    folder = _Folder(out, model, options, origin)
+    skips = list(earlier_skips)
+
+    def due() -> Iterator[Row]:
+        for row in corpus.rows(["id", "whole", "text", "caption", *originals.COLUMNS, column]):
+            prompt = row["caption"] if row["text"] is None else row["text"]
+            if prompt is None:
+                skips.append(Skip(_where(row), *no_caption(row["path"])))
+            elif (pair := folder.pair(row, row[column], prompt)).done:
+                folder.keep(pair)
+            else:
+                yield row | {"pair": pair}
+
+    # In one stream, so that the clips of a recording cost one reading of it.
+    for row, audio in originals.Originals(corpus, model.settings).audio(due()):
+        if not folder.write(row["pair"], audio if isinstance(audio, Audio) else None):
+            skips.append(Skip(_where(row), "silent", "its peak is under -60 dB"))
     if not folder.kept:
         raise AuricleError("\n".join(["there is no clip to export", *skip_lines(skips)]))
     folder.finish()
-    if wordless:
-        log.warning("%s with an empty caption, such as %s.", count(len(wordless), "clip"), wordless[0])
     listing = out / "skipped.txt"
     if skips or listing.exists():
         write_text(listing, "".join(f"{printable(str(skip))}\n" for skip in skips))
-    return Exported(out, len(folder.kept), seconds / 3600, tuple(skips), listing)
+    return Exported(out, len(folder.kept), folder.seconds / 3600, tuple(skips), listing)
 
 
 def no_caption(path: str) -> tuple[str, str]:
@@ -100,64 +104,102 @@ def _purpose(model: Model, options: ExportOptions) -> str:
     return f"float{16 if options.half else 32} latents of {model.name} (weights {model.weights.digest[:12]})"
 
 
+def _where(row: Row) -> str:
+    return row["path"] if row["whole"] else row["id"]
+
+
 def _sample_size(options: ExportOptions) -> int:
     return SAMPLE_SIZE if options.sample_size is None else options.sample_size
+
+
+@dataclass(frozen=True)
+class _Pair:
+    row: Row
+    latents: Array
+    notes: Path  # the .json
+    metadata: dict[str, Any]
+    done: bool
 
 
 class _Folder:
     """Nothing is written until a clip is worth keeping."""
 
-    def __init__(self, path: Path, corpus: Corpus, model: Same, options: ExportOptions, origin: str) -> None:
+    def __init__(self, path: Path, model: Same, options: ExportOptions, origin: str) -> None:
         self.kept: set[Path] = set()  # the .json of each pair that this export stands for
+        self.seconds = 0.0
         self._path = path
         self._model = model
         self._options = options
         self._type = np.float16 if options.half else np.float32
         self._frames = frames_in(_sample_size(options))
         self._origin = origin
-        self._originals = originals.Originals(corpus, model.settings)
         self._stems = Stems()
+        self._clips: set[str] = set()
+        self._wordless: list[str] = []
         self._unheard = 0
 
-    def add(self, row: Row, latents: Array, prompt: str) -> bool:
-        """Write a clip's pair, unless it is there already. False if the clip is silent."""
-        stem = os.fsdecode(self._stem(row["id"]).encode())  # in any locale
-        notes, sample = self._path / f"{stem}.json", self._path / f"{stem}.npy"
-        frames = max(len(latents), self._frames if self._options.pad else 0)
-        metadata = _metadata(row, prompt, len(latents), frames)
-        digest = text_digest(metadata, hashlib.sha256(latents.tobytes()).hexdigest())
-        own, before = {"origin": self._origin, "sha256": row["sha256"], "digest": digest}, _record(notes)
+    def pair(self, row: Row, latents: Array, prompt: str) -> _Pair:
+        """What a clip's pair should be. A prompt that the user has edited in it stays."""
+        name = self._stem(row["id"])
+        notes = self._path / os.fsdecode(f"{name}.json".encode())  # in any locale
+        sample = notes.with_suffix(".npy")
+        metadata = _metadata(row, prompt, len(latents), max(len(latents), self._frames if self._options.pad else 0))
+        own = {
+            "name": name,
+            "origin": self._origin,
+            "sha256": row["sha256"],
+            "clip": text_digest(row["sha256"], row["start"], row["duration"]),
+            "caption": prompt,
+            "digest": text_digest(metadata, hashlib.sha256(latents.tobytes()).hexdigest()),
+        }
+        before, held = self._read(notes)
         ours = before.get("origin") == self._origin or before.get("sha256") == row["sha256"]
         if not ours and (os.path.lexists(notes) or os.path.lexists(sample)):
-            raise UsageError(f"{self._path / stem} is taken by a pair from elsewhere: move it, or use another folder")
-        done = before == own and sample.exists()
-        audio = None if done else self._original(row)
-        if not done and self._is_silent(audio, latents):
-            return False
+            raise UsageError(f"{self._path / name} is taken by a pair from elsewhere: move it, or use another folder")
+        if ours and held != before.get("caption"):
+            metadata["prompt"] = held
+            if prompt not in (held, before.get("caption")):
+                log.warning("The prompt in %s was edited, so it stays although the caption has changed.", notes)
+        return _Pair(row, latents, notes, metadata | {"auricle": own}, before == own and sample.exists())
+
+    def keep(self, pair: _Pair) -> None:
         if not self.kept:
             self._begin()
-        if not done:
-            stored = self._padded(latents, frames, audio)
-            sample.parent.mkdir(parents=True, exist_ok=True)
-            sample.unlink(missing_ok=True)
-            write_text(notes, json.dumps(metadata | {"auricle": own}))  # ASCII: the trainer reads it in the locale's
-            self._save(sample, stored.T)
-        self.kept.add(notes)
+        self.kept.add(pair.notes)
+        self.seconds += pair.row["duration"]
+        self._clips.add(pair.metadata["auricle"]["clip"])
+        if not pair.metadata["prompt"]:
+            self._wordless.append(_where(pair.row))
+
+    def write(self, pair: _Pair, audio: Audio | None) -> bool:
+        """False, with nothing written, if the clip is silent."""
+        self._unheard += audio is None
+        if self._is_silent(audio, pair.latents):
+            return False
+        self.keep(pair)
+        stored = self._padded(pair.latents, len(pair.metadata["padding_mask"]), audio)
+        sample = pair.notes.with_suffix(".npy")
+        sample.parent.mkdir(parents=True, exist_ok=True)
+        sample.unlink(missing_ok=True)
+        write_text(pair.notes, json.dumps(pair.metadata))  # ASCII: the trainer reads it in the locale's encoding
+        self._save(sample, stored.T)
         return True
 
     def finish(self) -> None:
         """Remove the pairs that the origin no longer has, and warn of what would trouble the trainer."""
         others = [notes for notes in self._path.rglob("*.json") if notes not in self.kept]
-        stale = [notes for notes in others if _record(notes).get("origin") == self._origin]
+        stale = [notes for notes in others if self._is_stale(notes)]
         for notes in stale:
             notes.with_suffix(".npy").unlink(missing_ok=True)
             notes.unlink()
         if stale:
             log.warning("Removed %s that an earlier run wrote, such as %s.", count(len(stale), "pair"), stale[0])
+        if self._wordless:
+            log.warning("%s with an empty caption, such as %s.", count(len(self._wordless), "clip"), self._wordless[0])
         if self._unheard:
             log.warning(
                 "%s could not be read again, so only total silence was looked for, and any padding is plain silence.",
-                count(self._unheard, "recording"),
+                count(self._unheard, "clip"),
             )
         samples = len(self.kept) + sum(notes.with_suffix(".npy").exists() for notes in others)
         if samples < _FEWEST_SAMPLES:
@@ -183,10 +225,20 @@ class _Folder:
         stem = self._stems(name)
         return self._stems(name) if PurePosixPath(stem).name.lower() == "silence" else stem  # taken, it gets a suffix
 
-    def _original(self, row: Row) -> Audio | None:
-        ((_, audio),) = self._originals.audio([row])
-        self._unheard += isinstance(audio, AudioError)
-        return audio if isinstance(audio, Audio) else None
+    def _read(self, notes: Path) -> tuple[dict[str, str], str]:
+        """What an export said of itself in a .json, and the prompt. Nothing for anyone else's file, or a copy."""
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            metadata = json.loads(notes.read_bytes())
+            record, place = metadata["auricle"], os.fsencode(notes.relative_to(self._path).as_posix()).decode()
+            if f"{record['name']}.json".casefold() == place.casefold():
+                return record, metadata["prompt"]
+        return {}, ""
+
+    def _is_stale(self, notes: Path) -> bool:
+        """Of a pair that is not kept. An origin that was renamed would otherwise have each of its clips twice."""
+        record, _ = self._read(notes)
+        origin = record.get("origin", "")
+        return origin == self._origin or (record.get("clip") in self._clips and not os.path.exists(origin))
 
     def _is_silent(self, audio: Audio | None, latents: Array) -> bool:
         if audio is None:
@@ -218,10 +270,3 @@ def _metadata(row: Row, prompt: str, heard: int, frames: int) -> dict[str, Any]:
         "relpath": row["id"].partition("/")[2] or row["id"],
         "padding_mask": [1] * heard + [0] * (frames - heard),
     }
-
-
-def _record(notes: Path) -> dict[str, str]:
-    """What an export said of itself in a pair's .json. Nothing, for anyone else's file."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return dict(json.loads(notes.read_bytes())["auricle"])
-    return {}
