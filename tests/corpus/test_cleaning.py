@@ -14,7 +14,7 @@ from support import AURICLE, noise, run
 
 import auricle
 from auricle import Audio, AuricleError, UsageError
-from auricle.corpus.clean_folder import Item
+from auricle.corpus.clean_folder import CleanFolder, Item
 from auricle.corpus.clean_task import CleanTask
 from auricle.corpus.cleaning import clean_recordings
 from auricle.corpus.sources import find_recordings
@@ -101,6 +101,20 @@ def test_recordings_of_one_name_never_share_a_file(tmp_path, clean, assert_clean
     assert clean(fourth, three[1], out=out).done_before == 1
     for name, source in zip(["x", "x-2", "X-3", "x-4"], [*three, fourth], strict=True):
         assert_cleaned(out / f"{name}.flac", source)
+
+
+def test_a_name_that_is_not_utf_8_is_spelled_out(tmp_path, clean):
+    source = record(tmp_path / "raw" / "a.wav")
+    source.rename(source.with_name(os.fsdecode(b"caf\xe9.wav")))
+    assert [clean(source.parent, out=tmp_path / "out").cleaned for _ in range(2)] == [1, 0]
+    assert visible(tmp_path / "out") == ["caf_xe9.flac"]
+
+
+def test_a_refused_run_does_not_relabel_the_folder_of_one_under_way(tmp_path, clean):
+    folder = CleanFolder(tmp_path / "out")
+    with folder.claimed("the first run's audio"), pytest.raises(AuricleError, match="another run"):
+        clean(record(tmp_path / "a.wav"), out=folder.root, normalize=True)
+    assert (folder.root / ".auricle-output").read_text() == "the first run's audio\n"
 
 
 def test_folders_among_several_sources_keep_their_names_and_a_manifest_gives_its_spans(tmp_path, clean, assert_cleaned):

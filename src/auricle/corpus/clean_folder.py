@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -67,21 +68,23 @@ class CleanFolder:
         return self.root / ".auricle-cleaning"
 
     def audio_path(self, stem: str) -> Path:
-        return self.root / f"{stem}.flac"
+        return self.root / os.fsdecode(f"{stem}.flac".encode())  # in any locale
 
     @contextmanager
     def claimed(self, purpose: str) -> Iterator[None]:
         """Take the folder for one run, and clear away what a killed one left half written."""
-        if self._own.exists() and not any(self.root.glob("[!.]*")):  # a run that wrote nothing settled nothing
-            (self.root / OUTPUT_MARK).unlink(missing_ok=True)
-        claim_folder(self.root, purpose)
-        self._own.mkdir(exist_ok=True)
+        if not self._own.exists():
+            claim_folder(self.root, purpose)
+            self._own.mkdir(exist_ok=True)
         lock = FileLock(self._own / "lock", blocking=False)
         try:
             lock.acquire()
         except Timeout:
             raise AuricleError(f"another run is cleaning into {self.root}: wait for it to end") from None
         try:
+            if not any(self.root.glob("[!.]*")):  # a run that wrote nothing settled nothing
+                (self.root / OUTPUT_MARK).unlink(missing_ok=True)
+            claim_folder(self.root, purpose)
             for left in self.root.rglob(f".{'[0-9a-f]' * 32}.partial"):
                 left.unlink()
             yield
@@ -97,7 +100,7 @@ class CleanFolder:
         tried: dict[str, Iterator[int]] = {}  # so that a thousand files of one name take a thousand steps
 
         def place(recording: Recording, name: str) -> Item:
-            wanted = Stems()(name) + (f"@{recording.offset:.3f}s" if recording.offset else "")
+            wanted = Stems()(printable(name)) + (f"@{recording.offset:.3f}s" if recording.offset else "")
             while True:
                 number = next(tried.setdefault(wanted, count(1)))
                 stem = wanted if number == 1 else f"{wanted}-{number}"
@@ -130,7 +133,7 @@ class CleanFolder:
 
     def _write_text(self, item: Item) -> str | None:
         """Gives the digest of the text that auricle last wrote there. Any other text is the user's, and stays."""
-        path, text = self.root / f"{item.stem}.txt", item.recording.text
+        path, text = self.audio_path(item.stem).with_suffix(".txt"), item.recording.text
         ours = item.before.text if item.before else None
         content = None if text is None else text + "\n"
         wanted = _digest(content)
