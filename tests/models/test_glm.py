@@ -18,6 +18,7 @@ from auricle.models import create
 from auricle.models.glm.speaker import network as campplus
 from auricle.models.glm.speaker.fbank import fbank
 from auricle.models.glm.speaker.tables import tables_for
+from auricle.runtime import hub
 from auricle.runtime.graph import build
 from auricle.runtime.settings import Settings
 
@@ -197,6 +198,20 @@ def test_weights_are_found_whatever_the_nodes_and_tensors_are_called(onnx_file, 
         node.name, node.input[:] = f"{node.op_type}_{index}", [names.get(name, name) for name in node.input]
     onnx.save(model, tmp_path / "campplus.onnx")
     close(create("glm-speaker", tmp_path, EAGER).encode(clip(A)), expected("embeddings")[A], 1e-3)
+
+
+def test_a_checkpoint_with_only_the_tokenizer_gets_the_default_campplus(onnx_file, tmp_path, monkeypatch):
+    default = "FunAudioLLM/CosyVoice-300M"
+    monkeypatch.setattr(hub, "cached", lambda source, name: {default: onnx_file}[source])
+    with pytest.raises(AuricleError, match=r"has no campplus\.onnx"):
+        create("glm-speaker", tmp_path, EAGER)
+    (tmp_path / "speech_tokenizer").mkdir()
+    (tmp_path / "speech_tokenizer" / "config.json").touch()
+    for checkpoint in (tmp_path, "zai-org/GLM-TTS"):
+        model = create("glm-speaker", checkpoint, EAGER)
+        assert (model.checkpoint.source, model.weights.files) == (default, (onnx_file,))
+    (tmp_path / "campplus.onnx").symlink_to(onnx_file)
+    assert create("glm-speaker", tmp_path, EAGER).weights.files == (tmp_path / "campplus.onnx",)
 
 
 @pytest.mark.parametrize("fault", ["lacks a Conv", "has a BatchNormalization .* too many", "not a whole ONNX file"])

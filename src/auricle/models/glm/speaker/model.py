@@ -1,5 +1,6 @@
 """One speaker embedding for each clip."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,11 +11,16 @@ from auricle.audio.feed import Feed
 from auricle.models.base import Layout, Model
 from auricle.models.glm.speaker.fbank import BANDS, FRAME, HOP, RATE, fbank
 from auricle.models.glm.speaker.tables import EMBEDDING, tables_for
+from auricle.models.glm.tokens.model import CONFIG_FILES
+from auricle.models.table import row_for
 from auricle.models.windows import batches
 from auricle.runtime.checkpoint import Checkpoint, Weights
 from auricle.runtime.cores import spread
 from auricle.runtime.settings import Settings
 
+log = logging.getLogger(__name__)
+
+_FILES = ("campplus.onnx", "frontend/campplus.onnx")
 _REACH = 12  # frames each way that the head depends on
 _GAP = 2  # frames of zeros between clips: the widest padding of any of the head's convolutions
 _WINDOW = 800  # frames in one call of the head
@@ -28,10 +34,13 @@ class GlmSpeaker(Model):
     min_samples = FRAME + 2 * HOP  # two steps: the fewest that have a standard deviation
 
     def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
+        if _has_tokenizer_alone(checkpoint) and (published := row_for(name).published):
+            log.warning("%s has no CAM++, so that of %s is used.", checkpoint.source, published)
+            checkpoint = Checkpoint(published)
         super().__init__(name, checkpoint, settings)
         given = Path(checkpoint.source)
         named = checkpoint.is_local and given.is_file()
-        self.weights = Weights((given if named else checkpoint.file("campplus.onnx", "frontend/campplus.onnx"),))
+        self.weights = Weights((given if named else checkpoint.file(*_FILES),))
         self._head, self._body = self.network("head"), self.network("body")
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
@@ -60,3 +69,11 @@ class GlmSpeaker(Model):
             parts.append(steps[(start - frames.start) // 2 : -_REACH // 2])
         steps = np.concatenate(parts)
         return [steps[start // 2 :][: -(-len(clip) // 2)] for clip, start in zip(clips, starts, strict=False)]
+
+
+def _has_tokenizer_alone(checkpoint: Checkpoint) -> bool:
+    """As GLM-TTS's hub repository has, and so any download of it."""
+    if not checkpoint.is_local:
+        return checkpoint.source == row_for("glm-tokens").published
+    held = {name for name in (*CONFIG_FILES, *_FILES) if Path(checkpoint.source, name).is_file()}
+    return bool(held) and held.isdisjoint(_FILES)

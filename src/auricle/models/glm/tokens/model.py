@@ -17,6 +17,7 @@ from auricle.runtime.settings import Settings
 
 STEP = 2 * HOP  # samples for each step of the transformer
 TOKEN = 2 * STEP
+CONFIG_FILES = ("speech_tokenizer/config.json", "ckpt/speech_tokenizer/config.json")
 # What the network takes for granted, and tensor shapes would not show.
 _CONFIG = {
     "activation_function": "gelu",
@@ -36,7 +37,7 @@ class GlmTokens(Model):
 
     def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(name, checkpoint, settings)
-        found, _ = checkpoint.locate("speech_tokenizer/config.json", "ckpt/speech_tokenizer/config.json")
+        found, _ = checkpoint.locate(*CONFIG_FILES)
         config, folder = checkpoint.config(found), found.removesuffix("config.json")
         try:
             for key, value in (_CONFIG | {"pooling_position": config["quantize_position"]}).items():
