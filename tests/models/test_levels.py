@@ -72,3 +72,7 @@ def test_silence_gives_the_floors():
 @pytest.mark.parametrize("scale", [1e-30, 1, 2**31])
 def test_every_score_is_finite(rate, frames, scale):
     assert np.isfinite(list(measure(noise(frames / rate, rate) * np.float32(scale), rate).values())).all()
+
+
+def test_silence_with_a_constant_offset_has_no_bandwidth():
+    assert auricle.load("levels").encode(Audio(np.full(16_000, 0.01, np.float32), 16_000))["bandwidth"] == 0

@@ -14,6 +14,7 @@ from auricle.models.levels.loudness import loudness
 _PEAK_FLOOR = -120.0  # dBFS
 _FULL_SCALE = 0.999  # so that the largest 16-bit value counts
 _RANGE = 1e-6  # 60 dB: bands weaker than the strongest by more than this are empty
+_ROUNDING = 1e-12  # of the strongest band, even a constant offset's: float32 leaves less than this everywhere
 _BAND_HZ = 32  # at most
 _BLOCK = 1 << 19  # samples of one channel at a time
 
@@ -49,6 +50,7 @@ def _bandwidth(audio: Audio) -> float:
         frames = frame(channel, length, max(length // 2, 1))
         for start in range(0, len(frames), _BLOCK // size):
             power += power_spectrum(frames[start : start + _BLOCK // size], hann(length), size).sum(axis=0)
+    floor = max(power[2:].max(initial=0) * _RANGE, power.max() * _ROUNDING)
     power[:2] = 0  # where a constant offset lies
-    filled = np.flatnonzero(power > power.max() * _RANGE)
+    filled = np.flatnonzero(power > floor)
     return float(filled[-1]) * audio.rate / size if len(filled) else 0.0
