@@ -134,7 +134,7 @@ def listeners(server, frames=100, target=12):
     print_table(header, map(results.get, sorted(results)))
 
 
-def soak(server, requests=1000, at_once=4):
+def soak(server, requests=2000, at_once=4):
     names, leaving = list(FORMATS), [None, None, "at once", None, None, "after the first"]
 
     def ask(index):
@@ -143,13 +143,13 @@ def soak(server, requests=1000, at_once=4):
 
     def rows():
         with ThreadPoolExecutor(at_once) as pool:
-            for done in range(0, requests, 200):
-                list(pool.map(ask, range(done, done + 200)))
+            for done in range(0, requests, 250):
+                list(pool.map(ask, range(done, done + 250)))
                 time.sleep(0.5)
                 process = server.process
                 held = [f"{server.metric(name):.0f}" for name in ("requests_under_way", "active_chunks")]
                 left = server.metric('speeches_total{outcome="abandoned"}')
-                yield [done + 200, f"{left:.0f}", f"{process.memory_info().rss / 1e6:.0f}", process.num_fds(), *held]
+                yield [done + 250, f"{left:.0f}", f"{process.memory_info().rss / 1e6:.0f}", process.num_fds(), *held]
 
     print_table(["Requests", "Abandoned", "Memory, MB", "Open files", "Requests held", "Slots held"], rows())
 

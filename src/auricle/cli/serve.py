@@ -1,4 +1,3 @@
-import gc
 import logging
 import signal
 from contextlib import suppress
@@ -49,7 +48,7 @@ def command(
       auricle serve --default-voice ann
       curl localhost:8000/v1/audio/speech --json '{"input": "Hello.", "voice": "ann"}' -o hello.mp3
     """
-    from auricle.speech.server import require_extra
+    from auricle.speech.server import memory, require_extra
     from auricle.speech.server.access import Access
 
     access = Access(api_key, origins)
@@ -61,12 +60,13 @@ def command(
         from auricle.speech.server.app import create_app, warm_up
         from auricle.speech.tts import TTS
 
+        memory.return_large_blocks()
         log.info("Loading the model")
         tts = TTS(**loading)
         voice = None if default_voice is None else tts.voice(default_voice)
         warm_up(tts, voice)
         server = create_server(create_app(tts, access, voice, max_requests))
-        gc.freeze()  # or each full collection would hold up every listener
+        memory.settle()
         # uvicorn finishes what is under way, then raises the signal again.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""OpenAI's speech API over HTTP, and a page to try it. Only `access` and `limits` can be imported without the extra."""
+"""OpenAI's speech API over HTTP, and a page to try it."""
 
 from importlib.util import find_spec
 
