@@ -302,16 +302,17 @@ def test_a_users_folder_is_refused_before_any_work(again, tmp_path):
     assert os.listdir(tmp_path / "out") == ["0000000000.npy"]
 
 
-def test_a_file_list_replaces_the_search(again, tmp_path):
+@pytest.mark.parametrize("file_name", ["filelist.txt", "filelist.TXT"])
+def test_a_file_list_replaces_the_search(again, tmp_path, file_name):
     for name in ("a.wav", "sub/b é.wav", "unlisted.wav"):
         write(tmp_path / "data" / name)
-    listing = tmp_path / "data" / "filelist.txt"
+    listing = tmp_path / "data" / file_name
     listing.write_bytes("\ufeffa.wav\r\n\r\n ./sub/b é.wav \r\nlost.wav\r\na.wav".encode())
     (skip,) = again().exported.skips
     assert (Path(skip.where).name, skip.reason) == ("lost.wav", "missing")
     assert as_trainer(tmp_path / "out").keys() == {"a.wav", "sub/b é.wav"}
     listing.write_text("a.wav", "utf-16")
-    with pytest.raises(UsageError, match=r"filelist\.txt is not UTF-8"):
+    with pytest.raises(UsageError, match=f"{file_name} is not UTF-8"):
         again()
 
 

@@ -54,8 +54,8 @@ def pre_encode(
 
 
 def _find(source: str) -> Found:
-    if os.path.exists(os.path.join(source, _FILE_LIST)):
-        found = Found(list(_listed(source)), [source])
+    if listings := [name for name in os.listdir(source) if name.lower() == _FILE_LIST]:
+        found = Found(list(_listed(source, Path(source, max(listings)))), [source])  # lower case wins
         merge_repeats(found)
     else:
         found = find_recordings([source])
@@ -65,8 +65,7 @@ def _find(source: str) -> Found:
     return found
 
 
-def _listed(source: str) -> Iterator[Recording]:
-    listing = Path(source, _FILE_LIST)
+def _listed(source: str, listing: Path) -> Iterator[Recording]:
     try:
         text = listing.read_text(encoding="utf-8-sig")
         if "\0" in text:  # UTF-16 with no byte-order mark
