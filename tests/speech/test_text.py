@@ -1,5 +1,6 @@
 import random
 import re
+import textwrap
 
 import pytest
 
@@ -38,6 +39,61 @@ def test_spoken_forms_keep_the_rest_of_the_text():
     assert said == 'She said "take one thousand" and a thousand left. Nothing else. It was twenty one thousand.'
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("In the 1990s and the '80s, in her 20s.", "In the nineteen nineties and the eighties, in her twenties."),
+        ("The war of 1914-1918.", "The war of nineteen fourteen to nineteen eighteen."),
+        ("Call 555-1234 now.", "Call five five five, one two three four now."),
+        ("Use the 3.11.2 one.", "Use the three point eleven point two one."),
+        ("It is .5 of that.", "It is zero point five of that."),
+        ("We are open 24/7.", "We are open twenty four seven."),
+        ("She ran 5 m, then 1 m.", "She ran five meters, then one meter."),
+        ("Some thousand people and 3 more.", "Some thousand people and three more."),
+        ("The U.S. has 50 states, e.g. Ohio.", "The US has fifty states, e.g. Ohio."),
+    ],
+)
+def test_everyday_numbers_keep_their_meaning(text, said):
+    assert normalize(text) == said
+
+
+@pytest.mark.parametrize(
+    ("text", "cleaned"),
+    [
+        ("1984. That was the year.\nYes.", "1984. That was the year.Yes."),
+        ("42. That is the answer.", "42. That is the answer."),
+        ("We had 5.\n3 more came,\nand went.", "We had 5. 3 more came, and went."),
+        ('He left.\n"Stay," she said.', 'He left. "Stay," she said.'),
+        ("Pages 5--10 are .5 wide, ’tis said.", "Pages 5-10 are .5 wide, ’tis said."),
+        ("It is **very** *much* `so`, 2 * 3 * 4 and 2*3*4.", "It is very much so, 2 * 3 * 4 and 2*3*4."),
+        ("One\x0cpage\u2028more", "One。page。more。"),
+        ("می\u200cخواهم a\u200cb.", "می\u200cخواهم ab."),
+        (
+            "# A heading that is long enough to be wrapped\nthen\n1. an item that is long enough to be wrapped\n2. two",
+            "A heading that is long enough to be wrapped。then。an item that is long enough to be wrapped。two。",
+        ),
+    ],
+)
+def test_clean_up_loses_and_invents_nothing(text, cleaned):
+    assert clean_up(text) == cleaned
+
+
+def test_wrapped_prose_is_read_as_if_it_were_not_wrapped():
+    prose = (
+        "The long war, of which Mr. Gray had told us so much, ended in 1945. Anna was then 12. She left for London "
+        'with 3 trunks, and said: "I shall be back by the time that I am 30." Nobody in Dover believed her. '
+    ) * 3
+    for width in range(70, 121):
+        assert clean_up(textwrap.fill(prose, width)) == prose.strip()
+
+
+def test_chunks_keep_the_spaces_of_korean_and_of_english_with_a_chinese_word(split):
+    for sentences in "네 맞아요. 정말 그래요. ", "We saw 東京 at 5. 3 of us left. ":
+        chunks = split(sentences * 20, "tokens", None)
+        assert len(chunks) > 1
+        assert " ".join(chunks) == (sentences * 20).strip()
+
+
 def test_what_the_grammar_cannot_parse_is_kept():
     assert normalize("We have [3 and then 4 more.") == "We have [3 and then four more."
     assert normalize('We have [<"12>é* and 4 more.').endswith("and four more.")
@@ -54,6 +110,8 @@ def test_what_the_grammar_cannot_parse_is_kept():
         "Jag har 2 katter i mitt hus.",
         "Mám 3 kočky a to je vše.",
         "On a vu le film The Birds avec 3 amis hier soir.",
+        "Jeg vil have 3 æbler.",
+        "¿Has visto 3 gatos?",
         "고양이가 3마리 있어요.",
     ],
 )
@@ -76,7 +134,7 @@ def test_chunks_are_upstreams_where_upstream_is_right(expected, split):
 
 @pytest.mark.parametrize("mode", CHUNK_MODES)
 def test_chunks_hold_all_the_text_and_never_split_a_number_or_a_title(split, mode):
-    unbroken = ["3.5", "Dr. Lee", "1,204", "7:30", "J. Doe"]
+    unbroken = ["3.5", "Dr. Lee", "1,204", "7:30", "J. Doe", ".25", "Jan. 9"]
     words = [*unbroken, "the", "harbour", "end.", "so,", "why?!", "...", "你好，", "世界。", "，", "[a tag]", "line.\n"]
     generator = random.Random(0)
     for _ in range(200):

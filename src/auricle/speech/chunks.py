@@ -15,11 +15,13 @@ Count = Callable[[str], int]
 
 _SENTENCE, _CLAUSE = ".!?。！？", ",;:，、；："
 _CJK = re.compile(f"[{HAN}\uac00-\ud7af]")
+_UNSPACED = re.compile(f"[{HAN}\u3000-\u303f\uff00-\uffef]")  # scripts and marks that take no space beside them
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Sr|Sra|Gen|Col|Capt|Lt|Sgt|Rev|Hon|Mme|Mlle|Fig|vs|e\\.g|i\\.e|[A-HJ-Z]"
 # No cut falls inside what the first group of any of these matches.
 _UNBROKEN = [
     re.compile(rf"(?<![A-Za-z])(?=((?:{_TITLES})\.\s*(?:[A-Za-z]{{1,30}}|\w)))"),
-    re.compile(r"(\d+(?:[.,:]\d+)*)"),
+    re.compile(r"((?:(?<!\S)\.)?\d+(?:[.,:]\d+)*)"),
+    re.compile(r"\b((?:No|Vol|pp?|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\. ?\d)"),
     re.compile(r"(?=([A-Za-z0-9][.:?][a-z0-9/]))"),  # example.org
     re.compile(rf"(?=(.[{re.escape(_SENTENCE + _CLAUSE)}”’)\]}}）】》」』]))"),
 ]
@@ -101,10 +103,16 @@ def _by_tokens(text: str, budget: int, count: Count) -> list[str]:
     chunks: list[str] = []
     for piece in _with_words(pieces):
         if chunks and count(chunks[-1]) + count(piece) <= budget:
-            chunks[-1] += ("" if _CJK.search(chunks[-1] + piece) else " ") + piece
+            chunks[-1] += _gap(chunks[-1], piece) + piece
         else:
             chunks.append(piece)
     return chunks
+
+
+def _gap(before: str, after: str) -> str:
+    """Korean, and English that quotes a Chinese word, keep their spaces."""
+    meeting = before.rstrip(CLOSERS)[-1:] + after[0]
+    return "" if _CJK.search(before + after) and _UNSPACED.search(meeting) else " "
 
 
 def _fitting(text: str, budget: int, count: Count) -> Iterator[str]:

@@ -2,12 +2,17 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\u3040-\u30ff"  # with the kana
 CLOSERS = "\"'”’)]}）】》」』"
 
 _LINK = re.compile(r"\[([^\[\]\n]+)\]\((https?://[^()\s]+)\)")
-_LINE_MARKERS = re.compile(r"(#{1,6}\s+)?(>\s+)?([-*+]\s+)?(\d+[.)]\s+)?")
+_EMPHASIS = re.compile(r"(?<![A-Za-z0-9*`])(\*{1,3}|`)([^\s*`](?:[^*`]{0,400}[^\s*`])?)\1(?![A-Za-z0-9*`])")
+_LINE_MARKERS = re.compile(r"(?P<heading>#{1,6}\s+)?(?P<quote>>\s+)?(?P<bullet>[-*+]\s+)?(?P<number>\d{1,2}[.)]\s+)?")
+_WRAPPED = 40  # characters, from which a line may have been broken only to fit a page
+_FULL = 60  # and from which it is taken to be, whatever the next one starts with
+_STRAY_NON_JOINER = re.compile("(?<![\u0600-\u06ff])\u200c|\u200c(?![\u0600-\u06ff])")  # in Persian it is spelling
 _ARROW = re.compile(r" ?(?:<[-=]+>?|(?<![-=])[-=]+>|[→←↔⇒⇐⇔⟶⟵⟷⟹⟸⟺➔➜➡]) ?")
 _VERBATIM = re.compile(
     r"""https?://[!-~]+
@@ -23,11 +28,12 @@ _SPACES = [
     (rf"(?<=[{HAN}]) (?=[{HAN}0-9])|(?<=[0-9]) (?=[{HAN}])", ""),
     (rf"(?<=[{HAN}])(?={_SHIELD}|[0-9]*[A-Za-z])", " "),
     (rf"((?:{_SHIELD}|(?<![A-Za-z0-9])[0-9]*[A-Za-z][A-Za-z0-9]*))(?=[{HAN}])", r"\1 "),
-    (r" (?=[,.;!?”’」』】）》，。！？；：、])|(?<=[（【「『《“‘，。！？；：、]) ", ""),
+    (r" (?!\.\d|’\w)(?=[,.;!?”’」』】）》，。！？；：、])|(?<=[（【「『《“‘，。！？；：、]) ", ""),
 ]
 _MARKS = [
     *((rf"\{a}\s?([^\{a}\{b}]+?)\s?\{b}", r'"\1"') for a, b in ("[]", "{}", "【】", "〖〗", "『』", "「」")),
     (rf"(^|[。！？!?；;] ?)《([^《》]+)》(?= ?(?:$|[。！？!?；;，,{_SHIELD}]|[-–—―]{{2}}))", r"\1\2"),
+    (r"(?<=\d)--(?=\d)", "-"),
     (r" ?[-–—―]{2,} ?", "。"),
     (r"\.{3,}|…{2,}", "。"),
     (r"。{2,}", "。"),
@@ -37,11 +43,10 @@ _MARKS = [
 
 def clean_up(text: str) -> str:
     text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colours
-    text = re.sub(r"\r\n?", "\n", text).replace("\u3000", " ")
-    unwanted = {c for c in set(text) if unicodedata.category(c)[0] == "C" and c not in "\n\t"}
+    text = _STRAY_NON_JOINER.sub("", "\n".join(text.splitlines()).replace("\u3000", " "))
+    unwanted = {c for c in set(text) if unicodedata.category(c)[0] == "C" and c not in "\n\t\u200c"}
     text = _LINK.sub(r"\1 \2", text.translate(dict.fromkeys(map(ord, unwanted))))
-    lines = [_LINE_MARKERS.sub("", line, count=1) for line in map(str.strip, text.split("\n")) if line]
-    text = "".join([*map(close, lines[:-1]), *lines[-1:]])
+    text = _EMPHASIS.sub(r"\2", _joined(_unwrapped([line.strip() for line in text.split("\n")])))
     text = _ARROW.sub("，", re.sub(r"\s+", " ", text))
 
     shielded: list[str] = []
@@ -62,6 +67,37 @@ def close(text: str) -> str:
     """End a text with a mark. Without one, the model often does not stop."""
     last = text.rstrip(CLOSERS + "〉")[-1:]
     return text if not text or (last and unicodedata.category(last)[0] == "P") else text + "。"
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """Headings, items and paragraphs, without their markers. A sentence that was wrapped is one line again."""
+    blocks: list[list[str]] = []
+    alone, before, in_list = sum(map(bool, lines)) == 1, "", False
+    for line in lines:
+        markers = _LINE_MARKERS.match(line)
+        assert markers
+        number, may_go_on = markers["number"], len(before) >= _WRAPPED
+        if number and (alone or (may_go_on and not in_list and int(number.strip()[:-1]) != 1)):
+            words, is_item = line[markers.start("number") :], bool(markers["bullet"])  # it ends a sentence, or is one
+        else:
+            words, is_item = line[markers.end() :], bool(number or markers["bullet"])
+        goes_on = len(before) >= _FULL or words[:1].islower() or words[:1].isdigit()
+        if words and may_go_on and goes_on and not (is_item or markers["heading"]):
+            blocks[-1].append(words)
+        elif words:
+            blocks.append([words])
+        before = "" if markers["heading"] else words
+        in_list = is_item or (in_list and bool(line))
+    return [" ".join(block) for block in blocks]
+
+
+def _joined(lines: list[str]) -> str:
+    """Upstream puts nothing between lines. Here only two plain sentences meet so: "5." and "3 more" are not 5.3."""
+    parts = []
+    for line, following in pairwise(lines):
+        plain = re.fullmatch(r"[a-z]{2}[.!?][A-Z]", line[-3:] + following[0])
+        parts.append(close(line) + ("" if plain else " "))
+    return "".join([*parts, *lines[-1:]])
 
 
 def _apply(rules: list[tuple[str, str]], text: str) -> str:

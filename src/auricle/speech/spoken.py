@@ -32,6 +32,7 @@ _ENGLISH = frozenset(
 _SHARED = frozenset("a am an as at be by do for go he i in me my no on or so to was we will".split())  # noqa: SIM905
 _NEEDS_SPELLING = re.compile(r"[\d&%$€£¥℃°]|\b(?:Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|etc)\b")
 _COUNTS = "a|the|per|few|several|many|one|two|three|four|five|six|seven|eight|nine|eleven|twelve|hundred"
+_DIGITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
 _PIECE = 400  # characters at a time: the grammars' time grows faster than the text
 
 
@@ -64,18 +65,52 @@ def language_of(text: str) -> str | None:
     words = re.findall(rf"[^\W\d_{_CHINESE}]+(?:'[a-z]+)?", text.lower().replace("’", "'"))
     if len(re.findall(f"[{_CHINESE}]", text)) >= max(len(words), 1):
         return "zh"
+    words = [word for word in words if len(word) > 1 or word in _SHARED or not word.isascii()]  # not U.S., or e.g.
+    foreign = sum(not word.isascii() for word in words) + len(re.findall("[¿¡]", text))
     sure, shared = (sum(word in known for word in words) for known in (_ENGLISH, _SHARED))
-    return "en" if sure and 4 * sure + 2 * min(shared, 2 * sure) >= len(words) else None
+    return "en" if sure and 4 * sure + 2 * min(shared, 2 * sure) >= len(words) + 2 * foreign else None
 
 
 def _english(text: str, grammar: Callable[..., str]) -> str:
     """The grammar reads 1,204 as "thousand two hundred and four", and 1000 as "ten hundred"."""
-    spoken = re.sub(r"\bten hundred\b", "one thousand", grammar(text, lang="en"))
+    text = _misread_forms(text, grammar)
+    spoken = grammar(text, lang="en")
+    if not re.search(r"1,?\d{3}", text):  # then any such words are the writer's
+        return spoken
+    spoken = re.sub(r"\bten hundred\b", "one thousand", spoken)
     return re.sub(
         rf"(\b(?i:{_COUNTS}|\w*(?:ten|teen|ty))[ -])?\bthousand\b",
         lambda found: f"{found[1] or 'one '}thousand",
         spoken,
     )
+
+
+def _misread_forms(text: str, grammar: Callable[..., str]) -> str:
+    """Rewrite what the grammar gets wrong. Each comment says what it would read."""
+
+    def decade(found: re.Match[str]) -> str:
+        return re.sub("y$", "ie", _english(found[1], grammar)) + "s"
+
+    def digits(group: str) -> str:
+        return " ".join(_DIGITS[int(digit)] for digit in group)
+
+    year = r"(?:1[1-9]|20)\d\d"
+    rules: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+        (r"(?<![\w.,])((?:1\d|20)\d0)['’]?s\b", decade),  # 1990s as seconds
+        (r"(?<!\w)['’](?=[2-9]0s\b)", ""),  # '80s with its apostrophe
+        (rf"(?<![\w.,-])({year})[-–]({year})(?![\w-])", r"\1 to \2"),  # 1914-1918 as thousands
+        (r"(?<![\w.,-])(\d{3})-(?!\d\d00)(\d{4})(?![\w-])", lambda n: f"{digits(n[1])}, {digits(n[2])}"),  # a range
+        (r"(?<![\w.])(\d+)\.(\d+)\.(\d{1,3})(?!\.?\w)", r"\1 point \2 point \3"),  # 3.1.2 with a full stop
+        (r"(?<!\S)\.(?=\d)", "0."),  # .5 as five
+        (
+            r"(?<![\w/])(24/7|50/50|9/11)(?![\w/])",
+            lambda pair: " ".join(grammar(n, lang="en") for n in pair[0].split("/")),
+        ),  # fractions
+        (r"(?<![\w.,$€£¥])(\d[\d.,]*) m\b(?![/²³'’])", lambda n: f"{n[1]} meter{'s' * (n[1] != '1')}"),  # minutes
+    ]
+    for pattern, replacement in rules:
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def _chinese(text: str, grammar: Callable[..., str]) -> str:
