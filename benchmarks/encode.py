@@ -8,7 +8,6 @@ beforehand, and it gets the best of several batch sizes, as one process on all t
 
 import multiprocessing
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -23,6 +22,7 @@ import auricle
 from auricle.runtime.toolkit import has_bf16
 
 SPEECH = sorted((SHARED / "audio" / "speech").glob("*.flac"))
+PASSES = {"mimi": 3, "whisper": 1, "whisper-mel": 60}  # over those recordings
 MINIMAL_SCRIPT = """
 import sys, librosa, numpy, torch, transformers
 model = transformers.MimiModel.from_pretrained("kyutai/mimi")
@@ -114,14 +114,18 @@ def peer_speed(name, files, scratch):
 
 
 def copies(files, count, folder):
+    """Each gets its own number in place of FLAC's checksum, or auricle would encode equal files only once."""
     folder.mkdir()
-    return [shutil.copy(files[index % len(files)], folder / f"{index}.flac") for index in range(count)]
+    for index in range(count):
+        data = files[index % len(files)].read_bytes()
+        (folder / f"{index}.flac").write_bytes(data[:26] + index.to_bytes(16) + data[42:])
+    return sorted(folder.iterdir())
 
 
 def throughput(name, scratch, peak):
     # The peer takes minutes over all the clips, so it gets an even sample of their lengths.
     sample = sorted(SPEECH, key=lambda file: soundfile.info(file).duration)[3::6]
-    files = copies(SPEECH, 40 * len(SPEECH), scratch / "many") if name == "whisper-mel" else SPEECH
+    files = copies(SPEECH, PASSES[name] * len(SPEECH), scratch / name)
     theirs, how = peer_speed(name, SPEECH * 3 if name == "whisper-mel" else sample, scratch)
     if name == "whisper":  # its cost goes by 30 s pieces, not by seconds
         pieces = [

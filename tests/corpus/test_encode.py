@@ -296,7 +296,7 @@ def test_a_corpus_indexes_like_a_list(finished):
 
 
 def test_a_terminal_gets_a_bar_with_hours_speed_and_time_left(mel, finished, tmp_path, sabotage):
-    sabotage("import time, numpy; real = numpy.log10; numpy.log10 = lambda *a, **k: time.sleep(0.2) or real(*a, **k)")
+    sabotage("import time, numpy; real = numpy.log; numpy.log = lambda *a, **k: time.sleep(0.2) or real(*a, **k)")
     ours, theirs = pty.openpty()
     command = [*AURICLE, "encode", finished[0], "-o", tmp_path / "corpus", "--to", mel]
     with subprocess.Popen(

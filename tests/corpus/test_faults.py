@@ -82,16 +82,19 @@ def gone(process):
 def test_a_kill_inside_one_long_recording_loses_only_the_last_batch(mel, sabotage, tmp_path):
     source = write_clips(tmp_path / "in", 1, seconds=400)
     sabotage(f"""
-        import os, signal, numpy
-        real = numpy.log10
-        def log10(*arguments, **options):
+        import os, signal, time, numpy
+        real = numpy.log
+        def log(*arguments, **options):
+            if "out" not in options:  # not a clip's mel
+                return real(*arguments, **options)
             with open({str(tmp_path / "count")!r}, "a") as count:
                 count.write("x")
+                time.sleep(0.3 * (count.tell() < 12))
                 if count.tell() == 12:
                     os.kill(os.getppid(), signal.SIGKILL)
                     os.kill(os.getpid(), signal.SIGKILL)
             return real(*arguments, **options)
-        numpy.log10 = log10
+        numpy.log = log
     """)
     arguments = "encode", source, "-o", tmp_path / "corpus", "--to", mel, "--max-seconds", 30
     run(*arguments, status=-signal.SIGKILL)
@@ -120,8 +123,13 @@ def test_a_share_does_only_its_part_and_any_run_finishes_the_rest(job, tmp_path)
     assert rows_of(tmp_path) == expected
 
 
-def test_several_worker_processes_give_the_same_rows(job, mel, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "_MAX_THREADS", 1)
+@pytest.fixture
+def one_worker_with_threads(monkeypatch):
+    """As when there are weights to share. Otherwise these tests have a process for each core."""
+    monkeypatch.setattr(pool.Pool, "use_a_process_for_each_core", lambda pool: None)
+
+
+def test_a_worker_with_several_threads_gives_the_same_rows(job, mel, tmp_path, one_worker_with_threads):
     auricle.encode(job[0][0], tmp_path, to=mel, max_seconds=2)
     assert rows_of(tmp_path) == job[1]
 
@@ -130,6 +138,7 @@ def test_several_worker_processes_give_the_same_rows(job, mel, tmp_path, monkeyp
     ("action", "reason"),
     [("os.kill(os.getpid(), signal.SIGSEGV)", "decoder crashed"), ("time.sleep(600)", "decoder hung")],
 )
+@pytest.mark.usefixtures("one_worker_with_threads")
 def test_a_decoder_that_crashes_or_hangs_costs_one_recording(job, mel, action, reason, sabotage, tmp_path, monkeypatch):
     (source, *_), expected = job
     monkeypatch.setattr(pool, "PATIENCE", 1.5)
@@ -144,7 +153,7 @@ def test_a_decoder_that_crashes_or_hangs_costs_one_recording(job, mel, action, r
 
 def test_a_worker_killed_once_costs_nothing_and_one_killed_always_ends_the_run(job, sabotage, tmp_path):
     arguments, expected = job
-    sabotage("import os, numpy; numpy.log10 = lambda *_, **__: os.kill(os.getpid(), 9)")
+    sabotage("import os, numpy; numpy.log = lambda *_, **__: os.kill(os.getpid(), 9)")
     assert "SIGKILL" in run("encode", *arguments, "-o", tmp_path / "corpus", status=1).stderr
     once = (
         f"os.path.exists({str(tmp_path / 'once')!r}) or os.mkdir({str(tmp_path / 'once')!r}) or os.kill(os.getpid(), 9)"

@@ -82,7 +82,8 @@ def test_a_bad_condition_lists_what_can_be_asked(talk, condition, monkeypatch):
 
 def test_clean_is_heard_by_every_output_and_by_exports(stand_in, shared, mel, tmp_path):
     source, cleaner = shared / "audio/noisy/noisy/p232_052.flac", f"metricgan-plus={stand_in('metricgan-plus')}"
-    run("encode", f"--clean={cleaner}", source, "-o", tmp_path / "corpus", "--to", mel)
+    done = run("encode", f"--clean={cleaner}", source, "-o", tmp_path / "corpus", "--to", mel, "--to", "glm-mel")
+    assert "glm_mel will hear nothing above 8 kHz" in done.stderr
     corpus, cleaned = auricle.Corpus(tmp_path / "corpus"), auricle.clean(source, cleaner, precision="f32")
     assert corpus.contents.cleaner.model == "metricgan-plus"
     np.testing.assert_allclose(corpus[0]["mel"], corpus.load("mel").encode(cleaned), atol=1e-3)

@@ -62,8 +62,7 @@ class BatchEncoder:
         began = time.monotonic()
         while self._waiting:
             column, clips = self._waiting.popitem()
-            for key, result in zip(clips, self._model(column).encode_clips(list(clips.values())), strict=True):
-                self._journal[key] = result
+            self._journal.update(zip(clips, self._model(column).encode_clips(list(clips.values())), strict=True))
         speed = self._seconds / max(time.monotonic() - began, 1e-6)
         self._batch_seconds = min(max(speed * _BATCH_WORK_SECONDS, _MIN_BATCH_SECONDS), _MAX_BATCH_SECONDS)
         self._watch.bytes_done += self._bytes

@@ -1,5 +1,6 @@
 """`auricle.encode`: find the recordings, plan, run the shards, and sum up."""
 
+import logging
 import math
 import os
 import time
@@ -22,6 +23,8 @@ from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.models.cleaner import DEFAULT_CLEANER, load_cleaner
 from auricle.runtime.settings import Settings
+
+log = logging.getLogger(__name__)
 
 Sources = PathLike | Iterable[PathLike]
 
@@ -104,6 +107,8 @@ class Job:
         store, options = self._store, self._options
         with Pool(self._settings) as pool:
             found, contents = self._prepare()
+            if not contents.cleaner and not any(output.weights_sha256 for output in contents.outputs.values()):
+                pool.use_a_process_for_each_core()
             store.create()
             with store.lock():
                 plan = Plan.make(store, found.recordings)
@@ -151,6 +156,10 @@ class Job:
         if options.clean:
             cleaner = load_cleaner(DEFAULT_CLEANER if options.clean is True else options.clean, self._settings)
             wanted = replace(wanted, cleaner=Output.of(cleaner, {}))
+            feeds = {column: output.sample_rate or math.inf for column, output in outputs.items()}
+            if wider := [column for column, rate in feeds.items() if rate > cleaner.feed.rate]:
+                message = "Cleaned audio is %g kHz mono, so %s will hear nothing above %g kHz, and no stereo."
+                log.warning(message, cleaner.feed.rate / 1000, ", ".join(wider), cleaner.feed.rate / 2000)
         if not found.recordings:
             others = ", ".join(f"{number:,} {kind}" for kind, number in found.ignored.most_common(8))
             message = f"found no recordings in {', '.join(found.sources)}" + (f" (only {others})" if others else "")

@@ -2,7 +2,9 @@
 
 import hashlib
 import struct
+import time
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from auricle.audio.arrays import Array
 
+_MAX_UNSAVED_BYTES, _MAX_UNSAVED_SECONDS = 32 << 20, 1.0
 _CHECKSUM = struct.Struct("<I")
 _HEADER = struct.Struct("<16s?QQ")  # key, whether codes, length, width (0 if there is none)
 
@@ -25,6 +28,8 @@ class Journal:
         path.touch()
         self._file = path.open("r+b")
         self._offsets: dict[bytes, int] = {}
+        self._unsaved: dict[bytes, Array] = {}
+        self._saved_at = time.monotonic()
         self._end = 0
         size = path.stat().st_size
         while record := self._read(self._end, size):
@@ -38,15 +43,26 @@ class Journal:
         self._file.close()
 
     def __contains__(self, key: bytes) -> bool:
-        return key in self._offsets
+        return key in self._unsaved or key in self._offsets
 
     def __getitem__(self, key: bytes) -> Array:
+        if key in self._unsaved:
+            return self._unsaved[key]
         record = self._read(self._offsets[key], self._end)
         if record is None:
             raise OSError(f"{self._file.name} does not hold what was written to it. Is the disk failing?")
         return record[1]
 
-    def __setitem__(self, key: bytes, array: Array) -> None:
+    def update(self, results: Iterable[tuple[bytes, Array]]) -> None:
+        """What is small and took under a second to make is not worth saving, and may be committed first."""
+        self._unsaved.update(results)
+        size = sum(array.nbytes for array in self._unsaved.values())
+        if size > _MAX_UNSAVED_BYTES or time.monotonic() - self._saved_at > _MAX_UNSAVED_SECONDS:
+            while self._unsaved:
+                self._append(*self._unsaved.popitem())
+            self._saved_at = time.monotonic()
+
+    def _append(self, key: bytes, array: Array) -> None:
         codes = array.dtype.kind in "iu"
         data = np.ascontiguousarray(array, np.int16 if codes else np.float32)
         header = _HEADER.pack(key, codes, len(array), array.shape[1] if array.ndim == 2 else 0)

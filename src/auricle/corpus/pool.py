@@ -52,7 +52,8 @@ class Pool:
 
     def __init__(self, settings: Settings) -> None:
         self._inbox: SimpleQueue[tuple[_Worker, tuple[Any, ...]]] = SimpleQueue()
-        self._unstarted = deque(_share_out(settings))
+        self._settings = settings
+        self._unstarted = deque(_share_out(settings, _MAX_THREADS))
         self._workers: list[_Worker] = []
         self._logged: set[str] = set()
 
@@ -66,6 +67,11 @@ class Pool:
     def stop(self) -> None:
         while self._workers:
             self._workers.pop().child.stop()
+
+    def use_a_process_for_each_core(self) -> None:
+        """For work with no weights to share, where threads would only queue for Python's lock. Call before `run`."""
+        self._unstarted = deque(_share_out(replace(self._settings, device="cpu"), 1))
+        self._workers[0].settings = self._unstarted.popleft()
 
     def run(self, tasks: Sequence[Any], on_progress: Callable[[int, float, float], None]) -> list[Any]:
         """Give each task's result. `on_progress` gets a task's index, and the bytes and seconds that it has done."""
@@ -147,10 +153,10 @@ class Pool:
         return list(worker.jobs.values())
 
 
-def _share_out(settings: Settings) -> list[Settings]:
+def _share_out(settings: Settings, most_threads: int) -> list[Settings]:
     """One worker for each GPU, or for each few cores."""
     threads = settings.threads
-    count = min(gpu_count(), threads) if settings.on_gpu else -(-threads // _MAX_THREADS)
+    count = min(gpu_count(), threads) if settings.on_gpu else -(-threads // most_threads)
     return [
         replace(
             settings,

@@ -46,6 +46,22 @@ class CausalConv(nn.Module):
         return F.conv2d(F.pad(x, self.padding), self.conv.weight[:, :, None], self.conv.bias, (1, self.conv.stride[0]))
 
 
+class ConvAsProduct(nn.Module):
+    """A `CausalConv` on [time, channels]. With weights too large for the cache, this is twice as fast."""
+
+    def __init__(self, causal: CausalConv) -> None:
+        super().__init__()
+        self.padding, self.stride = causal.padding, causal.conv.stride[0]
+        self.spans = causal.conv.kernel_size[0] // self.stride
+        self.linear = _linear(causal.conv.weight.transpose(1, 2).flatten(1))
+        self.linear.bias = causal.conv.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        padded = F.pad(x, (0, 0, *self.padding))
+        strides = padded[: padded.shape[0] // self.stride * self.stride].reshape(-1, self.stride * int(x.shape[1]))
+        return self.linear(torch.cat([strides[k : k + 1 - self.spans or None] for k in range(self.spans)], dim=1))
+
+
 class CausalUpsample(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
@@ -143,6 +159,10 @@ def convolutions(weights: Weights, side: str, outer: bool) -> Graph:
     seam = -_INNER_LAYERS if encoding else _INNER_LAYERS
     part = layers[:seam] if outer == encoding else layers[seam:]
     example = torch.zeros(1000, 1) if encoding and outer else torch.zeros(20, WIDTH)
+    if encoding and not outer:
+        down, elu, last = part.children()
+        assert isinstance(down, CausalConv) and isinstance(last, CausalConv)
+        return Graph(nn.Sequential(ConvAsProduct(down), elu, ConvAsProduct(last)), [Input(example, varying=(0,))])
     return Graph(Convolutions(part), [Input(example, varying=(0,))])
 
 

@@ -1,5 +1,6 @@
 """Whisper's log-mel input, without the 30 s of padding that upstream computes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,8 +40,8 @@ def log_mel(piece: Floats, mels: int, length: int = PIECE_SAMPLES) -> Floats:
     padded[-_HALF:] = padded[-_HALF - 2 : -FFT_SIZE - 2 : -1]
     power = power_spectrum(frame(padded, FFT_SIZE, HOP)[:frames], hann(FFT_SIZE))
     features = product(power, slaney_filters(RATE, FFT_SIZE, mels, RATE / 2))
-    np.log10(np.maximum(features, 1e-10, out=features), out=features)
-    features *= 0.25
+    np.log(np.maximum(features, 1e-10, out=features), out=features)  # vectorized on more CPUs than log10 is
+    features *= 0.25 / math.log(10)
     features += 1
     return np.maximum(features, features.max() - _RANGE, out=features)
 
