@@ -68,8 +68,8 @@ class Mimi(Codec):
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         """Short clips pass the transformer together, end to end, so that its weights are read once for all."""
         if self._unused and len(clips) == 1 and self.settings.threads > 1 and not sharing_cores():
-            # For one clip, loading the networks is most of the wait, so the last loads beside the others.
-            ThreadPoolExecutor(1).submit(self._quantizer.prepare)
+            # For one clip, loading the networks is most of the wait, so the later ones load beside the first.
+            ThreadPoolExecutor(2).map(Network.prepare, [self._encoder_transformer, self._quantizer])
         self._unused = False
         groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
         return self._quantize([steps for group in groups for steps in group])
