@@ -47,6 +47,7 @@ def test_spoken_forms_keep_the_rest_of_the_text():
         ("Call 555-1234 now.", "Call five five five, one two three four now."),
         ("Use the 3.11.2 one.", "Use the three point eleven point two one."),
         ("It is .5 of that.", "It is zero point five of that."),
+        ("It took 1001 nights.", "It took one thousand and one nights."),
         ("We are open 24/7.", "We are open twenty four seven."),
         ("She ran 5 m, then 1 m.", "She ran five meters, then one meter."),
         ("Some thousand people and 3 more.", "Some thousand people and three more."),

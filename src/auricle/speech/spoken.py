@@ -101,6 +101,7 @@ def _misread_forms(text: str, grammar: Callable[..., str]) -> str:
         (rf"(?<![\w.,-])({year})[-–]({year})(?![\w-])", r"\1 to \2"),  # 1914-1918 as thousands
         (r"(?<![\w.,-])(\d{3})-(?!\d\d00)(\d{4})(?![\w-])", lambda n: f"{digits(n[1])}, {digits(n[2])}"),  # a range
         (r"(?<![\w.])(\d+)\.(\d+)\.(\d{1,3})(?!\.?\w)", r"\1 point \2 point \3"),  # 3.1.2 with a full stop
+        (r"(?<![\w.,$€£¥-])100([1-9])(?![\w%]|[.,:/-]\d)", r"one thousand and \1"),  # 1001 as ten zero one
         (r"(?<!\S)\.(?=\d)", "0."),  # .5 as five
         (
             r"(?<![\w/])(24/7|50/50|9/11)(?![\w/])",
