@@ -9,8 +9,7 @@ import math
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,6 +29,7 @@ BATCH = 12  # takes under way, beyond which only those that a reader is waiting 
 
 _PROMPT_ROWS = 96  # read at a time, so that a newcomer's prompt holds up the others' frames only briefly
 _SAFE_LEAD = 1.0  # seconds of speech in hand, below which a listener's take does not share steps with later ones
+_CROWD = 4  # listeners, from which decoding is the slower half, and may use the scheduler's cores too
 _PREFIX_ROWS = 2048  # of voices' prefixes, kept for the next request
 _ROOM = 8192  # rows
 
@@ -72,7 +72,7 @@ class _Sequence:
 
 class Scheduler:
     def __init__(self, model: MossTts, cores: threading.Semaphore | None = None, own_cores: int = 0) -> None:
-        """For as long as it has work, it holds `own_cores` of the `cores` that it shares with decoders."""
+        """While it has work, and no crowd, it holds `own_cores` of the `cores` that it shares with decoders."""
         self._model = model
         self._cores, self._own_cores = cores or threading.Semaphore(), own_cores
         self._lock = threading.RLock()  # guards the two below, and each take's `frames`, `stop` and `waiters`
@@ -89,6 +89,12 @@ class Scheduler:
         """Takes that are queued or hold a slot."""
         with self._lock:
             return len({*self._takes, *self._started.copy()})
+
+    @property
+    def listeners(self) -> int:
+        """Takes that are being played as they are made."""
+        with self._lock:
+            return sum(take.played_from is not None for take in self._takes)
 
     def submit(self, takes: Iterable[Take]) -> None:
         with self._lock:
@@ -125,12 +131,21 @@ class Scheduler:
             thread.join()
 
     def _work(self) -> None:
-        with ExitStack() as held:
-            for _ in range(self._own_cores):
-                held.enter_context(self._cores)
-            self._step_while_needed()
+        held = 0
+        try:
+            for due in self._batches():
+                wanted = self._own_cores if self.listeners < _CROWD else 0
+                while held < wanted:
+                    held += self._cores.acquire()
+                if held > wanted:
+                    self._cores.release(held - wanted)
+                    held = wanted
+                self._try_step(due)
+        finally:
+            if held:
+                self._cores.release(held)
 
-    def _step_while_needed(self) -> None:
+    def _batches(self) -> Iterator[list[Take]]:
         while True:
             with self._lock:
                 self._takes = [take for take in self._takes if not take.stop]
@@ -140,14 +155,17 @@ class Scheduler:
                     atexit.unregister(self._halt)
                     return
                 due = self._due()
-            try:
-                self._step(due)
-            except Exception as error:  # the attention state may be half written, so nothing that used it goes on
-                with self._lock:
-                    for take in {*due, *self._started}:
-                        take.error, take.stop = error, "closed"
-                        take.wake()
-                    self._pages, self._started, self._prefixes = None, {}, OrderedDict()
+            yield due
+
+    def _try_step(self, due: list[Take]) -> None:
+        try:
+            self._step(due)
+        except Exception as error:  # the attention state may be half written, so nothing that used it goes on
+            with self._lock:
+                for take in {*due, *self._started}:
+                    take.error, take.stop = error, "closed"
+                    take.wake()
+                self._pages, self._started, self._prefixes = None, {}, OrderedDict()
 
     def _release(self) -> None:
         if not self._pages:

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _BORROWED_FRAMES = 150  # of the first chunk, as the voice of the others when none is given: 12 s
 _FRAMES_AT_ONCE = 16  # on which the codec is at its fastest
+_CROWD_FRAMES = 4  # at once, at least, among many listeners: one alone costs twice as much to decode
 _DECODERS = 8  # chunks that are being decoded at a time, each with up to 25 MB of state
 
 
@@ -188,11 +189,12 @@ class _Reading:
         return sound
 
     def _live(self, take: Take) -> Iterator[Floats]:
-        """The first frame comes alone. Then, the more that the listener has in hand, the more are worth waiting for."""
+        """A lone listener's first frame comes at once. With more in hand, or more listeners, it pays to wait."""
 
         def frames() -> int:
             in_hand = max(0.0, self._heard_until - time.perf_counter()) * self.speed / FRAME_SECONDS
-            return max(1, min(int(in_hand / 2), _FRAMES_AT_ONCE))
+            least = min(1 + self._scheduler.listeners // 2, _CROWD_FRAMES)
+            return max(least, min(int(in_hand / 2), _FRAMES_AT_ONCE))
 
         return self._sound(take, frames)
 
@@ -204,6 +206,8 @@ class _Reading:
         done, stop = 0, None
         while not stop and not self.closed:
             made, stop = self._scheduler.wait(take, done + wanted())
+            if not stop and made < done + wanted():  # others have come meanwhile
+                continue
             if made > done:
                 yield from self._timed(decode(np.stack(take.frames[done:made])))
             done = made
