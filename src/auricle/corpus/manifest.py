@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,10 +36,14 @@ def read_manifest(manifest: str, root: str) -> Iterator[Mention | Skip | None]:
                 yield Skip(where, "bad manifest line", f"it is over {MAX_LINE:,} characters; the rest was not read")
                 return
             line = line.lstrip("\ufeff").strip()  # joined files have a byte-order mark in the middle
+            if not line:
+                continue
             try:
-                yield from (_mentions(parse_row(line), number, root) or [None]) if line else ()
+                mentions: Sequence[Mention | None] = _mentions(parse_row(line), number, root)
             except ValueError as error:
                 yield Skip(where, "bad manifest line", str(error))
+            else:
+                yield from mentions or [None]
 
 
 def parse_row(line: str) -> dict[str, Any]:

@@ -53,13 +53,13 @@ class ConvAsProduct(nn.Module):
         super().__init__()
         self.padding, self.stride = causal.padding, causal.conv.stride[0]
         self.spans = causal.conv.kernel_size[0] // self.stride
-        self.linear = _linear(causal.conv.weight.transpose(1, 2).flatten(1))
-        self.linear.bias = causal.conv.bias
+        self.weight, self.bias = nn.Buffer(causal.conv.weight.transpose(1, 2).flatten(1)), causal.conv.bias
 
     def forward(self, x: Tensor) -> Tensor:
         padded = F.pad(x, (0, 0, *self.padding))
         strides = padded[: padded.shape[0] // self.stride * self.stride].reshape(-1, self.stride * int(x.shape[1]))
-        return self.linear(torch.cat([strides[k : k + 1 - self.spans or None] for k in range(self.spans)], dim=1))
+        covered = torch.cat([strides[k : k + 1 - self.spans or None] for k in range(self.spans)], dim=1)
+        return F.linear(covered, self.weight, self.bias)
 
 
 class CausalUpsample(nn.Module):
