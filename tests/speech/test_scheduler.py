@@ -1,3 +1,4 @@
+import queue
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from auricle.models.moss_tts.sampling import GREEDY, Chooser
 from auricle.speech import scheduler
 
 LONG = "Say it again. " * 40
@@ -136,3 +138,68 @@ assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program, *checkpoints.values()], capture_output=True, timeout=60)
     assert done.returncode == 0, done.stderr
+
+
+def new_take(tts, text, frames, **fields):
+    chooser = Chooser(GREEDY, GREEDY, 1.0, np.random.default_rng(0))
+    return scheduler.Take(tts.scheduler._model.prompter.plain(text), chooser, frames, 16, awaited=True, **fields)
+
+
+def test_a_short_prompt_does_not_wait_for_all_of_a_long_one(tts, batches, monkeypatch):
+    tts.speak("Hello.", max_tokens=1)  # reads the prefix that both share
+    long, short = new_take(tts, LONG * 2, 1), new_take(tts, "Hello.", 1)
+    order, add = [], tts.scheduler._add
+    monkeypatch.setattr(tts.scheduler, "_add", lambda take, frame: (order.append(take), add(take, frame)))
+    tts.scheduler.submit([long, short])
+    assert_no_page_leaks(tts)
+    assert order == [short, long]
+
+
+def test_the_schedulers_cores_go_to_a_crowds_decoders_and_come_back(tts, monkeypatch):
+    cores, steps, go_on = threading.Semaphore(3), queue.Queue(), threading.Semaphore(0)
+    own = scheduler.Scheduler(tts.scheduler._model, cores, own_cores=2)
+    monkeypatch.setattr(own, "_step", lambda due: (steps.put(len(due)), go_on.acquire(timeout=60)))
+
+    def free_cores():
+        taken = sum(cores.acquire(blocking=False) for _ in range(4))
+        cores.release(taken)
+        return taken
+
+    def next_step():
+        go_on.release()
+        return steps.get(timeout=60), free_cores()
+
+    takes = [new_take(tts, "Hello.", 1, played_from=0.0) for _ in range(scheduler._CROWD)]
+    own.submit(takes[:-1])
+    thread = own._thread
+    try:
+        assert (steps.get(timeout=60), free_cores()) == (len(takes) - 1, 1)
+        own.submit(takes[-1:])
+        assert next_step() == (len(takes), 3)
+        with cores, cores, cores:  # decoders have them all
+            go_on.release()
+            assert steps.get(timeout=60) == len(takes)
+            own.cancel(takes[-1:])
+            go_on.release()
+            while own.active == len(takes):  # nobody is locked out while it waits for its cores
+                time.sleep(0.01)
+            assert steps.empty()
+        assert (steps.get(timeout=60), free_cores()) == (len(takes) - 1, 1)
+    finally:
+        own.cancel(takes)
+        go_on.release()
+    thread.join(60)
+    assert (thread.is_alive(), free_cores()) == (False, 3)
+
+
+def test_a_crowd_of_listeners_with_cores_to_share_all_hear_their_speech(tts, voice, batches, monkeypatch):
+    """The longer ones go on after the crowd has thinned."""
+    monkeypatch.setattr(tts.scheduler, "_own_cores", 1 if tts.codec.settings.threads > 1 else 0)
+    lengths = [4, 4, 4, 6, 7]
+
+    def listen(frames):
+        return sum(audio.frames for audio in tts.stream("Hello.", voice, max_tokens=frames))
+
+    with ThreadPoolExecutor(len(lengths)) as pool:
+        assert list(pool.map(listen, lengths, timeout=60)) == [3840 * frames for frames in lengths]
+    assert_no_page_leaks(tts)

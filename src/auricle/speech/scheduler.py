@@ -181,9 +181,12 @@ class Scheduler:
                     self._pages.release(self._prefixes.pop(key).context)
 
     def _due(self) -> list[Take]:
-        """Every awaited take; and, unless a listener is about to run dry, as many others as fill the batch."""
+        """Every awaited take; and, unless a listener is about to run dry, as many others as fill the batch.
+
+        Awaited prompts take turns, the least served first, so that a short one does not wait for all of a long one.
+        """
         now = time.perf_counter()
-        due = [take for take in self._takes if take.awaited]
+        due = sorted((take for take in self._takes if take.awaited), key=lambda take: take.prompt_seconds)
         if any(take.lead(now) < _SAFE_LEAD for take in due):
             return due
         due += [take for take in self._started if take not in due]
