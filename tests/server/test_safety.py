@@ -1,8 +1,10 @@
+import asyncio
 import json
 import os
 import signal
 import socket
 import subprocess
+import threading
 
 import httpx
 import pytest
@@ -203,6 +205,31 @@ def test_the_command_serves_and_on_sigterm_finishes_what_is_under_way(checkpoint
     assert process.returncode == 0
     assert "Speech truncated: 1.6 s of pcm" in log
     assert not any(word in log for word in ("secret", "sesame", "Traceback"))
+
+
+def test_a_second_ctrl_c_breaks_what_is_under_way(monkeypatch):
+    async def endless(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    async def wait_closed(_):  # as from Python 3.12 on
+        while server.server_state.connections:
+            await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(asyncio.Server, "wait_closed", wait_closed)
+    server = listening.create_server(endless)
+    with listening.bind("127.0.0.1", 0, Access()) as listener:
+        listener.listen()
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        with httpx.stream("GET", listening.url_of(listener), timeout=10, trust_env=False) as response:
+            for _ in range(2):
+                server.handle_exit(signal.SIGINT, None)
+            with pytest.raises((httpx.RemoteProtocolError, httpx.ReadError)):
+                response.read()
+            thread.join(60)
+    assert not thread.is_alive()
 
 
 def test_the_command_names_a_taken_port_and_a_missing_extra(client, sabotage):

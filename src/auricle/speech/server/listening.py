@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -36,7 +37,7 @@ def url_of(listener: socket.socket) -> str:
 
 def create_server(app: ASGIApp) -> uvicorn.Server:
     """It keeps no access log, as an address may hold a user's text."""
-    return uvicorn.Server(
+    return _Server(
         uvicorn.Config(
             app,
             http=_Connection,
@@ -49,6 +50,16 @@ def create_server(app: ASGIApp) -> uvicorn.Server:
             proxy_headers=False,
         )
     )
+
+
+class _Server(uvicorn.Server):
+    """Breaks the connections at a second Ctrl-C: from Python 3.12 on, asyncio would go on waiting for them."""
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        if self.force_exit:
+            for connection in list(self.server_state.connections):
+                connection.loop.call_soon_threadsafe(connection.transport.abort)
 
 
 class _Connection(H11Protocol):
