@@ -9,7 +9,7 @@ from auricle.audio.feed import Feed, Feeder
 from auricle.audio.spectra import slaney_filters
 
 
-@pytest.mark.parametrize(("rate", "frames"), [(44_100, 10_001), (8000, 1), (22_050, 3333), (48_000, 9000)])
+@pytest.mark.parametrize(("rate", "frames"), [(44_100, 10_001), (8000, 1), (22_050, 3333), (48_000, 600_000)])
 def test_soxr_of_the_mean_is_what_librosa_gives(rate, frames):
     samples = noise(frames / rate, rate, channels=3)
     expected = librosa.resample(librosa.to_mono(samples.T), orig_sr=rate, target_sr=24_000)

@@ -121,7 +121,7 @@ def test_a_failed_step_reaches_its_readers_and_the_next_request_works(tts, voice
     np.testing.assert_array_equal(tts.speak("Hello.", voice, max_tokens=2, seed=0).codes, before)
     wait_until_idle(tts)
     for thread in threading.enumerate():
-        if thread.name.startswith("auricle"):
+        if thread.name in ("auricle-speech", "auricle-decoder"):
             thread.join(30)
             assert not thread.is_alive()
 

@@ -8,7 +8,7 @@ from support import noise
 
 from auricle import Audio, AudioError, AuricleError, UsageError, Voice
 from auricle.speech import cloning
-from auricle.speech.voice import VoiceStore
+from auricle.speech.voice import VoiceStore, references_folder
 
 
 def test_a_flac_named_wav_gives_upstreams_codes(tts, pack, expected, tmp_path):
@@ -21,6 +21,14 @@ def test_a_recording_is_encoded_once_by_content(tts, voice, pack, monkeypatch):
     monkeypatch.setattr(tts.codec, "encode", None)
     assert tts.clone(Audio.read(pack / "voice.flac"), "Words.") == replace(voice, text="Words.")
     assert tts.clone(pack / "voice.flac").text is None
+
+
+def test_a_removed_voice_leaves_no_copy_in_the_cache(tts, tmp_path):
+    voice, store = tts.clone(Audio(noise(1.1, 48_000, seed=5), 48_000)), VoiceStore(tmp_path)
+    voice.save(store.path("gone"))
+    assert voice in map(Voice.load, references_folder().iterdir())
+    store.remove("gone")
+    assert voice not in map(Voice.load, references_folder().iterdir())
 
 
 def test_a_voice_is_one_file_tied_to_the_codec(tts, voice, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from auricle.audio.arrays import Floats
 from auricle.audio.products import product
-from auricle.audio.resample import Resampler, resample
+from auricle.audio.resample import Resampler, resample, soxr_in_blocks
 from auricle.audio.sound import Audio
 
 _SIDE = 0.5**0.5
@@ -43,6 +43,8 @@ class Feeder:
             samples, rate = self.audio.samples, self.audio.rate
             if feed.channels == 2 and self.audio.channels == 1:
                 self._made[feed] = np.repeat(self(Feed(feed.rate, 1, feed.resampler))[:, None], 2, axis=1)
+            elif feed.channels == 1 and self.audio.channels > 1 and feed.resampler == "soxr" and rate != feed.rate:
+                self._made[feed] = soxr_in_blocks(samples, rate, feed.rate, to_mono)
             else:
                 mixed = to_mono(samples) if feed.channels == 1 else _to_stereo(samples)
                 self._made[feed] = resample(mixed, rate, feed.rate, feed.resampler)

@@ -1,6 +1,7 @@
 """The two resamplers that upstream models were built with. They are not interchangeable: codes differ."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
@@ -25,14 +26,25 @@ def resample(samples: Floats, rate: int, new_rate: int, method: Resampler) -> Fl
     if rate == new_rate:
         return samples
     if method == "soxr":
-        length = math.ceil(len(samples) * (new_rate / rate))
-        result = soxr.resample(samples, rate, new_rate, quality="HQ")[:length]
-        if len(result) < length:
-            result = np.concatenate([result, np.zeros((length - len(result), *result.shape[1:]), np.float32)])
-        return result
+        return soxr_in_blocks(samples, rate, new_rate)
     if samples.ndim == 2:
         return np.stack([_sinc(channel, rate, new_rate) for channel in samples.T], axis=1)
     return _sinc(samples, rate, new_rate)
+
+
+def soxr_in_blocks(
+    samples: Floats, rate: int, new_rate: int, mix: Callable[[Floats], Floats] = lambda block: block
+) -> Floats:
+    """`mix` changes each block's channels on the way, so that a long clip is never copied whole at its own rate."""
+    channels = mix(samples[:0]).shape[1:]
+    result = np.zeros((math.ceil(len(samples) * (new_rate / rate)), *channels), np.float32)  # librosa's length
+    stream, done = soxr.ResampleStream(rate, new_rate, math.prod(channels), quality="HQ"), 0
+    for start in range(0, len(samples), _PASS_SAMPLES):
+        block = np.ascontiguousarray(mix(samples[start : start + _PASS_SAMPLES]))
+        made = stream.resample_chunk(block, last=start + _PASS_SAMPLES >= len(samples))[: len(result) - done]
+        result[done : done + len(made)] = made
+        done += len(made)
+    return result
 
 
 def _sinc(samples: Floats, rate: int, new_rate: int) -> Floats:

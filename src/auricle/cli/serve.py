@@ -48,7 +48,8 @@ def command(
       auricle serve --default-voice ann
       curl localhost:8000/v1/audio/speech --json '{"input": "Hello.", "voice": "ann"}' -o hello.mp3
     """
-    from auricle.speech.server import memory, require_extra
+    from auricle.runtime import memory
+    from auricle.speech.server import require_extra
     from auricle.speech.server.access import Access
 
     access = Access(api_key, origins)
@@ -60,7 +61,7 @@ def command(
         from auricle.speech.server.app import create_app, warm_up
         from auricle.speech.tts import TTS
 
-        memory.return_large_blocks()
+        memory.return_large_blocks(1 << 20)  # or finished decoders' state is kept: 400 MB after 1,000 requests
         log.info("Loading the model")
         tts = TTS(**loading)
         voice = None if default_voice is None else tts.voice(default_voice)

@@ -78,11 +78,12 @@ class SourceFile(ExitStack):
                 )
             last = ended or end >= stop
             cut = Cut(start, len(samples), rate, reader.channels, last and start == first, ended and not first)
-            yield cut, Audio(samples, rate)
+            handed = [Audio(samples, rate)]
+            del samples  # so that the clip is freed as soon as the caller is done with it
+            yield cut, handed.pop()
             if last:
                 return
             start = end
-            del samples  # before the next is read
 
     def clip(self, cut: Cut) -> Audio:
         """The audio of a cut that was made earlier."""

@@ -14,6 +14,7 @@ from auricle.corpus.contents import Contents
 from auricle.corpus.journal import Journal, result_key
 from auricle.corpus.watch import Watch
 from auricle.models.base import Model
+from auricle.runtime.memory import return_large_blocks
 from auricle.runtime.settings import Settings
 
 _CLEANER = "--clean"  # stands where a column's name would
@@ -43,6 +44,8 @@ class BatchEncoder:
 
     def add(self, sha256: str, cut: Cut, audio: Audio, columns: Collection[str]) -> dict[str, bytes]:
         """Give each column's key in the journal. If a model refuses the clip, this raises and adds nothing."""
+        if audio.duration > _MAX_BATCH_SECONDS:  # for short clips, keeping blocks is faster and costs little
+            return_large_blocks(1 << 19)
         keys = {column: result_key(sha256, cut.start, cut.frames, self._essences[column]) for column in columns}
         due = [column for column, key in keys.items() if key not in self._journal]
         feeder = Feeder(cleaned_by(self._model(_CLEANER), audio) if due and _CLEANER in self._outputs else audio)

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
@@ -46,6 +47,17 @@ def share_cores() -> None:
     _thread.shares = True
 
 
+@contextmanager
+def sharing(wanted: bool = True) -> Iterator[None]:
+    """`share_cores`, for a while."""
+    before = sharing_cores()
+    _thread.shares = before or wanted
+    try:
+        yield
+    finally:
+        _thread.shares = before
+
+
 def sharing_cores() -> bool:
     return getattr(_thread, "shares", False)
 
@@ -64,15 +76,13 @@ def spread(work: Callable[[Item], Result], items: Iterable[Item], threads: int) 
         return
     pool = ThreadPoolExecutor(threads, initializer=share_cores)
     pending: deque[Future[Result]] = deque()
-    shared_before = sharing_cores()
-    share_cores()  # what the caller does between results runs beside the pool
     try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
+        with sharing():  # what the caller does between results runs beside the pool
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
     finally:
-        _thread.shares = shared_before
         pool.shutdown(cancel_futures=True)

@@ -10,13 +10,13 @@ import numpy as np
 
 from auricle.audio import Audio, AudioLike, as_audio
 from auricle.errors import AudioError, AuricleError
-from auricle.files import PathLike, cache_folder
+from auricle.files import PathLike
 from auricle.models import create
 from auricle.models.moss_codec import MossCodec
 from auricle.runtime.digest import text_digest
 from auricle.runtime.settings import Settings
 from auricle.speech.options import Options
-from auricle.speech.voice import MAX_SECONDS, SUFFIX, Voice
+from auricle.speech.voice import MAX_SECONDS, SUFFIX, Voice, references_folder
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def clone(codec: MossCodec, recording: AudioLike, text: str | None = None) -> Vo
     assert codec.weights
     samples = hashlib.sha256(np.ascontiguousarray(audio.samples).data).hexdigest()
     key = text_digest(samples, audio.rate, audio.channels, codec.encoder.recipe.digest(), codec.settings.precision)
-    kept = cache_folder() / "references" / f"{key[:32]}{SUFFIX}"
+    kept = references_folder() / f"{key[:32]}{SUFFIX}"
     with suppress(AuricleError):
         return replace(Voice.load(kept), text=text)
     voice = Voice(codec.encode(audio), codec.weights.digest)

@@ -1,6 +1,7 @@
 """A voice is the codes of a recording. It is a plain value, kept as one safetensors file."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from safetensors.numpy import save
 
 from auricle.audio.arrays import Array
 from auricle.errors import AuricleError, UsageError
-from auricle.files import PathLike, data_folder, replacing
+from auricle.files import PathLike, cache_folder, data_folder, replacing
 from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS, FRAME, RATE
 
 SUFFIX = ".safetensors"
@@ -77,6 +78,11 @@ class Voice:
             raise AuricleError(f"cannot read the voice {path}: {error}") from None
 
 
+def references_folder() -> Path:
+    """Where recordings that were cloned lately have their codes cached."""
+    return cache_folder() / "references"
+
+
 class VoiceStore:
     """The voices that the user has saved by name."""
 
@@ -110,6 +116,12 @@ class VoiceStore:
         path = self._existing(name)
         if not _is_voice(path):
             raise AuricleError(f"{path} cannot be read as a voice, so it is left for you to delete")
+        with suppress(AuricleError):
+            codes = Voice.load(path).codes
+            for cached in references_folder().glob(f"*{SUFFIX}"):  # whoever removes a voice wants no copy kept
+                with suppress(AuricleError, OSError):
+                    if np.array_equal(Voice.load(cached).codes, codes):
+                        cached.unlink()
         path.unlink(missing_ok=True)
 
     def _existing(self, name: str) -> Path:

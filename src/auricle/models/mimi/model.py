@@ -13,7 +13,7 @@ from auricle.models.base import Codec, Layout
 from auricle.models.mimi.sizes import HEADS, LAYERS, RATE, STEP, STRIDES, WIDTH, WINDOW
 from auricle.models.windows import batches, even_spans, unpack
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.cores import sharing_cores, spread
+from auricle.runtime.cores import sharing, sharing_cores, spread
 from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 
@@ -22,7 +22,7 @@ _OUTER_REACH = 4  # earlier rows that the outer convolutions depend on, in eithe
 _ENCODER_REACH, _DECODER_REACH = 3, 8  # earlier steps that the inner ones do, and in decoding those rows too
 _WINDOW_ROWS = 200  # in one call
 _WINDOW_STEPS = 256
-_QUANTIZER_FRAMES = 512
+_QUANTIZER_FRAMES = 128  # each takes 250 kB of buffers in each stream
 # What the networks take for granted, and tensor shapes would not show.
 _CONFIG = {
     "model_type": "mimi",
@@ -67,12 +67,14 @@ class Mimi(Codec):
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         """Short clips pass the transformer together, end to end, so that its weights are read once for all."""
-        if self._unused and len(clips) == 1 and self.settings.threads > 1 and not sharing_cores():
-            # For one clip, loading the networks is most of the wait, so the later ones load beside the first.
+        lone_window = len(clips) == 1 and _step_count(clips[0]) <= _WINDOW_STEPS and not sharing_cores()
+        if self._unused and lone_window and self.settings.threads > 1:
+            # For one short clip, loading the networks is most of the wait, so the later ones load beside the first.
             ThreadPoolExecutor(2).map(Network.prepare, [self._encoder_transformer, self._quantizer])
         self._unused = False
-        groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
-        return self._quantize([steps for group in groups for steps in group])
+        with sharing(not lone_window):  # to the last window, or a network would be loaded in both of its forms
+            groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
+            return self._quantize([steps for group in groups for steps in group])
 
     def decode_blocks(self, frames: Array) -> Iterator[Floats]:
         vectors = np.full((len(frames), self.codebooks), self.codebooks * self.codebook_size)  # the zero vector
