@@ -10,7 +10,7 @@ _M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
 
 @cache
 def return_large_blocks(size: int) -> None:
-    """Those of `size` bytes or more. It holds for good, in the whole process: call it only in one that is auricle's own."""
+    """Those of `size` bytes or more. It holds for good, so call it only in a process that is auricle's own."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
 
