@@ -10,7 +10,7 @@ from auricle.corpus.exporters.base import Exported, ExportOptions
 from auricle.corpus.job import EncodeOptions, Job
 from auricle.corpus.progress import OnProgress
 from auricle.corpus.reader import Corpus
-from auricle.corpus.recording import Recording, printable
+from auricle.corpus.recording import ROWS_KEPT, Recording, printable
 from auricle.corpus.sources import Found, file_recording, find_recordings, merge_repeats
 from auricle.corpus.summary import Summary
 from auricle.errors import UsageError
@@ -49,7 +49,7 @@ def pre_encode(
     target = model + ("" if options.checkpoint is None else f"={os.fspath(options.checkpoint)}")
     running = EncodeOptions(target, precision=options.precision, device=options.device, threads=options.threads)
     summary = Job(corpus, running, lambda _: found).run(on_progress)
-    skips = [skip._replace(detail=skip.detail.removesuffix(" (its rows stay as they were)")) for skip in summary.skips]
+    skips = [skip._replace(detail=skip.detail.removesuffix(ROWS_KEPT)) for skip in summary.skips]
     return PreEncoded(summary, stable_audio.write_folder(_usable(corpus, found), out, options, source, skips))
 
 

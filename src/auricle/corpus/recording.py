@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 DURATION_SLACK = 0.1  # seconds by which a manifest's rounded or estimated duration may miss the file's end
 
+ROWS_KEPT = " (its rows stay as they were)"  # ends the detail of a skip whose recording was encoded before
+
 Place = tuple[str, float, float | None]  # real path, offset, duration
 
 

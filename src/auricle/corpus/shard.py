@@ -14,7 +14,7 @@ from auricle.corpus.cutting import Cutting
 from auricle.corpus.encoder import BatchEncoder
 from auricle.corpus.journal import Journal
 from auricle.corpus.parquet import Row, ShardFile, write_shard
-from auricle.corpus.recording import Entry, Recording, Skip, printable, source_checksum
+from auricle.corpus.recording import ROWS_KEPT, Entry, Recording, Skip, printable, source_checksum
 from auricle.corpus.store import Store
 from auricle.corpus.watch import Watch
 from auricle.errors import AudioError
@@ -212,7 +212,7 @@ def _labelled(result: _Result, recording: Recording, before: _Result | None) -> 
 def _failed(before: _Result | None, recording: Recording | None, error: AudioError) -> _Result:
     if before and before.clips:
         where = recording.where if recording else before.entry.path
-        skip = Skip(where, error.reason, f"{error.detail} (its rows stay as they were)")
+        skip = Skip(where, error.reason, error.detail + ROWS_KEPT)
         return replace(before, entry=before.entry._replace(skip=skip, settled=False))
     assert recording
     skip = Skip(recording.where, error.reason, error.detail)

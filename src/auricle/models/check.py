@@ -13,6 +13,7 @@ from auricle.audio.read import open_audio
 from auricle.files import PathLike
 from auricle.models import create
 from auricle.runtime.choices import PRECISIONS
+from auricle.runtime.precision import snr_db
 from auricle.runtime.settings import Settings
 
 _SECONDS = 30  # of a recording
@@ -65,8 +66,7 @@ def _compare(result: Array, truth: Array) -> str:
     error = result.astype(np.float64) - truth
     if not error.any():
         return "equal"
-    snr = 10 * np.log10(np.sum(np.square(truth, dtype=np.float64)) / np.sum(error**2))
-    return f"{snr:.0f} dB SNR, largest error {np.abs(error).max():.1e}"
+    return f"{snr_db(truth, result):.0f} dB SNR, largest error {np.abs(error).max():.1e}"
 
 
 def _start_of(recording: PathLike) -> Audio:

@@ -1,5 +1,7 @@
 """Read the tensors of a model that is published only as an ONNX file."""
 
+from pathlib import Path
+
 import onnx
 import torch
 from google.protobuf.message import DecodeError
@@ -10,11 +12,15 @@ from auricle.errors import AuricleError
 from auricle.runtime.checkpoint import Weights
 
 
+def read_onnx_graph(path: Path, remedy: str) -> onnx.GraphProto:
+    try:
+        return onnx.load(path, format="protobuf", load_external_data=False).graph
+    except DecodeError:
+        raise AuricleError(f"{path} is not a whole ONNX file. {remedy}") from None
+
+
 def read_onnx_tensors(weights: Weights) -> dict[str, Tensor]:
     """The stored float tensors that are not scalars, by name."""
     (path,) = weights.files
-    try:
-        stored = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
-    except DecodeError:
-        raise AuricleError(f"{path} is not a whole ONNX file. Install it again.") from None
+    stored = read_onnx_graph(path, remedy="Install it again.").initializer
     return {own.name: torch.tensor(to_array(own)) for own in stored if own.dims and own.data_type == own.FLOAT}

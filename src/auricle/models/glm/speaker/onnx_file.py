@@ -4,12 +4,11 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
 from onnx.numpy_helper import to_array
 
 from auricle.audio.arrays import Array
 from auricle.errors import AuricleError
+from auricle.runtime.onnx_tensors import read_onnx_graph
 
 
 class Layers:
@@ -21,10 +20,7 @@ class Layers:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        try:
-            graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-        except DecodeError:
-            raise AuricleError(f"{path} is not a whole ONNX file. Download it again.") from None
+        graph = read_onnx_graph(path, remedy="Download it again.")
         stored = {tensor.name: tensor for tensor in graph.initializer}
         self._waiting: dict[str, deque[list[Array]]] = defaultdict(deque)
         for node in graph.node:
