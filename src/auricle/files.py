@@ -1,10 +1,14 @@
 """Where auricle keeps its own files, and the one way in which it writes any file."""
 
+import errno
 import hashlib
 import os
+import platform
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +16,13 @@ import platformdirs
 from auricle.errors import UsageError
 
 PathLike = str | os.PathLike[str]
+
+PARTIAL = ".auricle-*.partial"  # the name of a file that is being written
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_ABANDONED_SECONDS = 86_400
+_MAX_FOLDERS = 4096
+_next_sweeps: dict[Path, float] = {}
 
 
 def cache_folder() -> Path:
@@ -30,21 +41,45 @@ def data_folder() -> Path:
 def replacing(target: Path, *, scratch: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path that becomes `target`, whole and on disk, if the block ends without an error.
 
-    It lies in `scratch` (a folder on the same file system), or else hidden beside the target.
+    It lies in `scratch` (a folder on the same file system), or else hidden beside the target. If a kill leaves it
+    there, the next write in that folder removes it.
     """
-    temporary = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
-    try:
-        yield temporary
-        _sync(temporary, os.O_RDWR)
-        os.replace(temporary, target)
-        if os.name == "posix":
-            _sync(target.parent, os.O_RDONLY)
-    except OSError as error:
-        if error.filename == str(temporary):  # a name that the user never gave
-            error.filename = str(target)
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)
+    folder = scratch or target.parent
+    _sweep_if_due(folder)
+    with _locked(folder, alone=False) as guarded:
+        temporary = folder / PARTIAL.replace("*", f"{_this_machine() if guarded else 'any'}-{uuid.uuid4().hex}")
+        try:
+            yield temporary
+            _sync(temporary, os.O_RDWR)
+            os.replace(temporary, target)
+            if os.name == "posix":
+                _sync(target.parent, os.O_RDONLY)
+        except BaseException as error:
+            with suppress(OSError):
+                temporary.unlink()
+            if isinstance(error, OSError) and _is_about(error, temporary):
+                error.filename = str(target)
+            raise
+
+
+def sweep(folder: Path) -> None:
+    """Remove the temporary files of writers that were killed, and never a living one's.
+
+    Every writer shares a lock on the folder, so files that were listed before it was seen free are dead. That lock
+    does not reach across a network, so what another machine wrote must also have lain untouched for a day.
+    """
+    prefix, suffix = PARTIAL.split("*")
+    with suppress(OSError):
+        with os.scandir(folder) as listing:
+            left = [item for item in listing if item.name.endswith(suffix) and item.name.startswith(prefix)]
+        if not left:
+            return
+        with _locked(folder, alone=True) as free:
+            own = f"{prefix}{_this_machine()}-"
+        for item in left:
+            with suppress(OSError):
+                if free if item.name.startswith(own) else time.time() - item.stat().st_mtime > _ABANDONED_SECONDS:
+                    os.unlink(item)
 
 
 def check_vacant(folder: Path, marks: tuple[str, ...], kind: str) -> None:
@@ -73,3 +108,37 @@ def _sync(path: Path, mode: int) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _is_about(error: OSError, temporary: Path) -> bool:
+    """Such an error has a name that the user never gave, or none: a failed write does not say its file."""
+    return str(error.filename) == str(temporary) or (error.filename is None and error.errno in NO_ROOM)
+
+
+def _sweep_if_due(folder: Path) -> None:
+    """Listing a folder takes a hundredth of the time at most, however many files are written into it."""
+    if (began := time.monotonic()) >= _next_sweeps.get(folder, 0):
+        sweep(folder)
+        if len(_next_sweeps) >= _MAX_FOLDERS:
+            _next_sweeps.clear()
+        _next_sweeps[folder] = began + 100 * (time.monotonic() - began)
+
+
+@contextmanager
+def _locked(folder: Path, alone: bool) -> Iterator[bool]:
+    """Whether the lock could be had. It is never waited for, as the user's own `flock` may hold it throughout."""
+    with ExitStack() as stack:
+        held = False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+                held = True
+        yield held
+
+
+def _this_machine() -> str:
+    return hashlib.sha256(os.fsencode(platform.node())).hexdigest()[:8]

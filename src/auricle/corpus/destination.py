@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from auricle.corpus.sources import AUDIO_EXTENSIONS, OUTPUT_MARK
-from auricle.errors import UsageError
+from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike, check_vacant, replacing, sha256_of, write_text
 from auricle.runtime.digest import text_digest
 
@@ -30,6 +30,31 @@ def claim_folder(path: PathLike, purpose: str) -> Path:
     elif (held := mark.read_text(encoding="utf-8", errors="replace").strip()) != purpose:
         raise UsageError(f"{folder} holds {held}, not {purpose}: choose another folder")
     return folder
+
+
+@contextmanager
+def staying(folder: Path, mark: str = OUTPUT_MARK) -> Iterator[None]:
+    """Write into a folder that was claimed. If it has vanished, or does so meanwhile, that is the one error.
+
+    Made again by a later write, it would lack its mark and all the earlier files.
+    """
+
+    def check() -> None:
+        try:
+            os.stat(folder / mark)
+        except OSError:
+            raise AuricleError(
+                f"{folder} was removed, moved or unmounted during the run. "
+                "Run the command again: it goes on if the folder is back, and otherwise starts afresh."
+            ) from None
+
+    check()
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
 
 
 @contextmanager
