@@ -19,18 +19,25 @@ class Settings:
     core_each: bool = False  # every call takes one core, and not only those made under `cores.spread`
 
     @classmethod
-    def choose(cls, precision: str = "auto", device: str = "auto", threads: int | None = None) -> "Settings":
-        """Check a user's options and resolve them. For training data, "auto" precision is f32."""
+    def choose(
+        cls, precision: str = "auto", device: str = "auto", threads: int | None = None, *, remote: bool = False
+    ) -> "Settings":
+        """Check a user's options and resolve them. For training data, "auto" precision is f32.
+
+        With `remote`, other machines run the networks, so this one needs no GPU.
+        """
         if precision not in PRECISIONS:
             raise UsageError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
         if device not in DEVICES:
             raise UsageError(f"device must be one of {', '.join(DEVICES)}, not {device!r}")
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise UsageError(f"threads must be a whole number, 1 or more, not {threads!r}")
-        if device == "auto":
-            device = "cuda" if precision != "int8" and gpu_count() else "cpu"
-        elif device == "cuda" and precision == "int8":
+        if device == "cuda" and precision == "int8":
             raise UsageError("int8 runs on the CPU only: use bf16 on a GPU")
+        if remote:
+            device = "cpu"
+        elif device == "auto":
+            device = "cuda" if precision != "int8" and gpu_count() else "cpu"
         elif device == "cuda" and not gpu_count():
             raise AuricleError("no CUDA GPU can be used: it needs an NVIDIA driver and a CUDA build of torch")
         cores = usable_cores()

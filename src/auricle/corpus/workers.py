@@ -1,0 +1,26 @@
+"""Who runs a job's tasks: processes on this machine, or a Ray cluster."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from auricle.corpus.pool import Pool
+from auricle.errors import AuricleError
+from auricle.runtime.settings import Settings
+
+
+class Workers(Protocol):
+    """`Pool` says what each of these does."""
+
+    def run(self, tasks: Sequence[Any], on_progress: Callable[[int, float, float], None]) -> list[Any]: ...
+    def stop(self) -> None: ...
+    def use_a_process_for_each_core(self) -> None: ...
+
+
+def open_workers(
+    settings: Settings, ray: str | None, device: str = "auto", threads: int | None = None
+) -> AbstractContextManager[Workers]:
+    """`ray` is a cluster's address. Its nodes are not like this machine, so it gets the options as they were given."""
+    if ray is None:
+        return Pool(settings)
+    raise AuricleError("--ray is not available yet")
