@@ -1,15 +1,21 @@
 """One folder for each published model. `load` finds them through the table."""
 
+import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from auricle.errors import UsageError
+from auricle.errors import AuricleError, UsageError
 from auricle.models.table import row_for
 
 if TYPE_CHECKING:
     from auricle.files import PathLike
     from auricle.models.base import Model
+    from auricle.runtime.checkpoint import Checkpoint
     from auricle.runtime.settings import Settings
+
+_KEPT = 4
+_kept: "dict[object, Model]" = {}  # the last used comes last
+_keeping = threading.Lock()
 
 
 def load(
@@ -35,17 +41,45 @@ def implementation_of(name: str) -> "type[Model]":
     return getattr(import_module(module), class_name)
 
 
-def create(name: str, checkpoint: "PathLike | None", settings: "Settings", **options: Any) -> "Model":
+def create(name: str, checkpoint: "PathLike | Checkpoint | None", settings: "Settings", **options: Any) -> "Model":
     """`load`, with the settings already chosen."""
     from auricle.runtime.checkpoint import Checkpoint
 
     row = row_for(name)
     if unknown := set(options) - set(row.options):
         raise UsageError(f"{name} has no option {', '.join(sorted(unknown))}")
-    implementation = implementation_of(name)
-    if row.published is None:
-        if checkpoint is not None:
-            raise UsageError(f"{name} has no weights, so it takes no checkpoint")
-        return implementation(name, None, settings, **options)
-    source = Checkpoint(row.published) if checkpoint is None else Checkpoint.at(checkpoint)
-    return implementation(name, source, settings, **options)
+    if row.published is None and checkpoint is not None:
+        raise UsageError(f"{name} has no weights, so it takes no checkpoint")
+    if checkpoint is None:
+        checkpoint = Checkpoint(row.published) if row.published else None
+    elif not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint.at(checkpoint)
+    model = implementation_of(name)(name, checkpoint, settings, **options)
+    model.options = options
+    return model
+
+
+def reused(model: "Model") -> "Model":
+    """An equal model whose networks may be loaded already. The last few are kept for whoever asks again."""
+    if not model.weights:
+        return model
+    key = model.name, model.checkpoint, model.weights.digest, model.settings, repr(model.options)
+    with _keeping:
+        _kept[key] = model = _kept.pop(key, model)
+        if len(_kept) > _KEPT:
+            del _kept[next(iter(_kept))]
+    return model
+
+
+def restore(
+    name: str, checkpoint: "Checkpoint | None", settings: "Settings", options: dict[str, Any], digest: str | None
+) -> "Model":
+    """Unpickle a model, perhaps on a machine with fewer cores. Task after task gets the same loaded networks."""
+    from dataclasses import replace
+
+    from auricle.runtime.cores import usable_cores
+
+    model = create(name, checkpoint, replace(settings, threads=min(settings.threads, usable_cores())), **options)
+    if model.weights and model.weights.digest != digest:
+        raise AuricleError(f"{model.weights.files[0]} does not hold the weights that {name} was loaded with")
+    return reused(model)

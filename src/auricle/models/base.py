@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -12,9 +12,11 @@ from auricle.audio import Audio, AudioLike, as_audio
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed, Feeder
 from auricle.errors import AudioError, UsageError
+from auricle.models import restore
 from auricle.models.windows import batches
 from auricle.runtime.checkpoint import Checkpoint, Weights
 from auricle.runtime.cores import spread
+from auricle.runtime.forks import survives_forks
 from auricle.runtime.network import Network
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
@@ -55,6 +57,12 @@ class Model(ABC):
         self.name = name
         self.checkpoint = checkpoint
         self.settings = settings
+        self.options: dict[str, Any] = {}  # the subclass's own arguments, which `create` notes
+
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
+        """A few hundred bytes. The digest is among them so that `datasets` does not reuse other weights' results."""
+        digest = self.weights and self.weights.digest
+        return restore, (self.name, self.checkpoint, self.settings, self.options, digest)
 
     @abstractmethod
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
@@ -64,6 +72,7 @@ class Model(ABC):
     def encode(self, audio: AudioLike) -> Array: ...  # type: ignore[overload-overlap]  # a str is a sequence
     @overload
     def encode(self, audio: Sequence[AudioLike]) -> list[Array]: ...
+    @survives_forks
     def encode(self, audio: AudioLike | Sequence[AudioLike]) -> Array | list[Array]:
         """Encode a path or an `Audio`. A list gives a list, and is faster than one call for each."""
         if not isinstance(audio, list | tuple):
@@ -108,6 +117,7 @@ class Codec(Model):
     def decode(self, frames: Array) -> Audio: ...
     @overload
     def decode(self, frames: list[Array]) -> list[Audio]: ...
+    @survives_forks
     def decode(self, frames: Array | list[Array]) -> Audio | list[Audio]:
         """Decode what `encode` gave. A list of arrays gives a list."""
         if isinstance(frames, list) and all(getattr(item, "ndim", 0) == 2 for item in frames):

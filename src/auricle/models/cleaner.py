@@ -1,6 +1,5 @@
 """What every model that removes noise is to its callers, and `auricle.clean`."""
 
-import threading
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
 from auricle.audio.stream import mono_at, overlapping
 from auricle.errors import UsageError
-from auricle.models import create, implementation_of
+from auricle.models import create, implementation_of, reused
 from auricle.models.base import Layout, Model
 from auricle.models.check import voice_like
 from auricle.models.windows import batches
@@ -30,10 +29,6 @@ RATE = 16_000
 STEP, FADE = 30 * RATE, 1 << 14
 OVERLAP = 3 * FADE
 PIECES_AT_ONCE = 4  # of a stream, on each thread
-
-_KEPT = 4
-_loaded: dict[object, "Cleaner"] = {}  # the last used comes last
-_loading = threading.Lock()
 
 
 class Cleaner(Model):
@@ -78,13 +73,7 @@ def load_cleaner(target: str, settings: Settings) -> Cleaner:
     name, equals, checkpoint = target.partition("=")
     if not issubclass(implementation_of(name), Cleaner):
         raise UsageError(f"{name} does not clean audio: use {DEFAULT_CLEANER}")
-    cleaner = cast(Cleaner, create(name, checkpoint if equals else None, settings))
-    key = name, cleaner.weights, cleaner.weights.digest, settings
-    with _loading:
-        _loaded[key] = cleaner = _loaded.pop(key, cleaner)
-        if len(_loaded) > _KEPT:
-            del _loaded[next(iter(_loaded))]
-    return cleaner
+    return cast(Cleaner, reused(create(name, checkpoint if equals else None, settings)))
 
 
 def cleaner_for_ears(target: str, precision: str, device: str, threads: int | None) -> Cleaner:

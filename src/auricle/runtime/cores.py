@@ -62,6 +62,11 @@ def sharing_cores() -> bool:
     return getattr(_thread, "shares", False)
 
 
+def large_calls_at_once(threads: int) -> int:
+    """For `spread`, where calls are few and large: if it can, each takes every core, and none waits for the last."""
+    return threads if sharing_cores() else 1
+
+
 def spread(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """`map`, in order, with one item on each core at a time. A lone item runs in the caller's thread.
 

@@ -1,10 +1,14 @@
 """`Network`: arrays in, arrays out, on whichever device."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from auricle.audio.arrays import Array
+from auricle.runtime.cores import sharing, sharing_cores
+from auricle.runtime.forks import check_not_forked, note_loaded
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
@@ -39,12 +43,12 @@ class Network:
         """Zeros on the network's device. Given as an input, they are not copied, so the network can write to them."""
         return self._backend().attention_store(shape)
 
-    def __reduce__(self) -> tuple[type["Network"], tuple[Recipe, Settings, Shapes | None]]:
-        return Network, (self.recipe, self.settings, self._shapes)
-
     def _backend(self) -> _Backend:
+        check_not_forked()
         with self._lock:
-            self._run = self._run or self._load()
+            if not self._run:
+                self._run = self._load()
+                note_loaded(self._run)
             return self._run
 
     def _load(self) -> _Backend:
@@ -55,3 +59,17 @@ class Network:
         from auricle.runtime.cpu import CpuNetwork
 
         return CpuNetwork(self.recipe, self.settings, self._shapes)
+
+
+@contextmanager
+def in_series(networks: Sequence[Network], lone: bool) -> Iterator[None]:
+    """Around a job that passes each of these networks in turn, as one `lone` window or as many.
+
+    Many take a core each up to the very last, or a network would be loaded in both of its forms. For a lone one,
+    loading is most of the first wait, so the later networks load beside the first.
+    """
+    if lone and not sharing_cores():
+        unloaded = [network for network in networks[1:] if not network._run and network.settings.threads > 1]
+        ThreadPoolExecutor(2).map(Network.prepare, unloaded)
+    with sharing(not lone):
+        yield

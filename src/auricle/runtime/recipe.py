@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from importlib.util import find_spec
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,6 @@ def _sources(module: str, family: str, found: dict[str, str]) -> dict[str, str]:
         spec = find_spec(module)
         assert spec and spec.origin, f"there is no module {module}"
         found[module] = Path(spec.origin).read_text(encoding="utf-8")
-        for imported in re.findall(rf"^from ({re.escape(family)}\.[\w.]+) import", found[module], re.MULTILINE):
-            _sources(imported, family, found)
+        for imported in re.findall(rf"^from ((?:{re.escape(family)})?\.[\w.]*) import", found[module], re.MULTILINE):
+            _sources(resolve_name(imported, spec.parent), family, found)
     return found

@@ -1,7 +1,6 @@
 """Run Mimi over clips of any length, in windows whose result equals one pass."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from auricle.models.base import Codec, Layout
 from auricle.models.mimi.sizes import HEADS, LAYERS, RATE, STEP, STRIDES, WIDTH, WINDOW
 from auricle.models.windows import batches, even_spans, unpack
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.cores import sharing, sharing_cores, spread
-from auricle.runtime.network import Network
+from auricle.runtime.cores import spread
+from auricle.runtime.network import Network, in_series
 from auricle.runtime.settings import Settings
 
 _ROW = STEP // STRIDES[-1]  # 120 samples, between the outer and the inner convolutions
@@ -63,16 +62,11 @@ class Mimi(Codec):
         self._decoder_transformer = self.network("transformer", side="decoder")
         self._inner_decoder = self.network("convolutions", side="decoder", outer=False)
         self._outer_decoder = self.network("convolutions", side="decoder", outer=True)
-        self._unused = True
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         """Short clips pass the transformer together, end to end, so that its weights are read once for all."""
-        lone_window = len(clips) == 1 and _step_count(clips[0]) <= _WINDOW_STEPS and not sharing_cores()
-        if self._unused and lone_window and self.settings.threads > 1:
-            # For one short clip, loading the networks is most of the wait, so the later ones load beside the first.
-            ThreadPoolExecutor(2).map(Network.prepare, [self._encoder_transformer, self._quantizer])
-        self._unused = False
-        with sharing(not lone_window):  # to the last window, or a network would be loaded in both of its forms
+        networks = [self._outer_encoder, self._encoder_transformer, self._quantizer]
+        with in_series(networks, lone=len(clips) == 1 and _step_count(clips[0]) <= _WINDOW_STEPS):
             groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
             return self._quantize([steps for group in groups for steps in group])
 

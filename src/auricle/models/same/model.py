@@ -15,7 +15,8 @@ from auricle.models.same.reach import Band, Blocks, Window
 from auricle.models.same.sizes import FRAME, LATENT, RATE, Sizes, read_sizes
 from auricle.models.windows import batches, even_spans, rejoin, unpack
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.cores import sharing_cores, spread
+from auricle.runtime.cores import large_calls_at_once, spread
+from auricle.runtime.forks import survives_forks
 from auricle.runtime.settings import Settings
 
 Part = tuple[Floats, Window]  # a clip's samples, and the frames of it to encode
@@ -46,6 +47,7 @@ class Same(Codec):
         windows = [Window(0, count, self._whole(count + self._encoder_reach.frames)) for count in counts]
         return self._encode_parts(list(zip(clips, windows, strict=True)))
 
+    @survives_forks
     def encode_tight(self, audio: AudioLike) -> Floats:
         """What upstream's Python `encode` gives: no silence follows, and SAME-S's frames are rounded up to even."""
         clip = self._read(audio)
@@ -82,8 +84,7 @@ class Same(Codec):
         return spread(decode, self._cut(Window(0, total, total)), self._streams())
 
     def _streams(self) -> int:
-        """SAME-L's calls are few and large. Where it can, each takes every core, so that none waits for the last."""
-        return 1 if self._banded and not sharing_cores() else self.settings.threads
+        return large_calls_at_once(self.settings.threads) if self._banded else self.settings.threads
 
     def _whole(self, frames: int) -> int:
         """The least length from `frames` up that the encoder takes."""

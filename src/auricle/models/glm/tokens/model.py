@@ -12,7 +12,7 @@ from auricle.models.base import Layout, Model
 from auricle.models.whisper.mel import HOP, PIECE_SAMPLES, RATE, log_mel, pad_piece, pieces
 from auricle.models.windows import batches, rejoin, unpack
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.cores import sharing_cores, spread
+from auricle.runtime.cores import large_calls_at_once, spread
 from auricle.runtime.settings import Settings
 
 STEP = 2 * HOP  # samples for each step of the transformer
@@ -59,8 +59,7 @@ class GlmTokens(Model):
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         cut = [pieces(clip) for clip in clips]
         calls = batches((piece for own in cut for piece in own), self._blocks_in, self._slots)
-        # The calls are few and large. Where it can, each takes every core, so that none waits for the last.
-        tokens = spread(self._encode_call, calls, self.settings.threads if sharing_cores() else 1)
+        tokens = spread(self._encode_call, calls, large_calls_at_once(self.settings.threads))
         return rejoin((piece for call in tokens for piece in call), map(len, cut))
 
     def inputs(self, call: Sequence[Floats]) -> list[Array]:
