@@ -3,15 +3,21 @@
 import math
 import random
 import time
-from collections import defaultdict
+from array import array
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
 
 from auricle.audio import Audio
 from auricle.audio.read import open_audio
 from auricle.corpus.contents import Contents, Output
+from auricle.corpus.ledger import from_ledger
+from auricle.corpus.packed import Packed
 from auricle.corpus.plan import Plan
-from auricle.corpus.recording import Recording, Skip, Stamp, printable
+from auricle.corpus.recording import Entry, Recording, Skip, Stamp, printable
 from auricle.corpus.summary import count, skip_lines, span
 from auricle.errors import AudioError
 from auricle.runtime.settings import Settings
@@ -46,38 +52,50 @@ class Estimate:
 
 
 def estimate(plan: Plan, shards: list[int], contents: Contents, settings: Settings, skips: list[Skip]) -> Estimate:
-    due: dict[str, list[Recording]] = defaultdict(list)  # by column
-    skips, pending = list(skips), {}
-    for slot, recording in plan.everything(set(shards)):
-        entry = plan.holdings.entries.get(slot)
+    pending, due = Packed(Recording), {column: array("i") for column in contents.outputs}  # positions in `pending`
+    skips, done = list(skips), plan.done
+    for recording, entry in chain.from_iterable(_concerned(plan, number) for number in shards):
         held = entry.columns if entry and recording.stamp in (entry.stamp, None) and entry.covers(recording) else ()
         missing = [column for column in contents.outputs if column not in held]
         if recording.fault or (recording.stamp is None and not held):
             skips.append(Skip(recording.where, *(recording.fault or ("missing", "there is no such file"))))
         elif missing and recording.stamp:
-            pending[slot] = recording
+            done -= bool(entry and entry.rows)
             for column in missing:
-                due[column].append(recording)
-    lengths = _Lengths(list(pending.values()), skips)
+                due[column].append(len(pending))
+            pending.append(recording)
+    lengths = _Lengths(pending, skips)
     trial, decoding_cost = _trial_clips(lengths.readable)
-    hours = lengths.total(list(pending.values())) / 3600
+    each_seconds = np.fromiter(map(lengths.of, pending), np.float64)
+    hours = float(each_seconds.sum()) / 3600
     seconds, disk = hours * 3600 * decoding_cost / settings.threads, len(pending) * float(_BYTES_PER_ROW)
-    for column, recordings in due.items():
-        output, audio_seconds = contents.outputs[column], lengths.total(recordings)
+    for column in filter(due.get, due):
+        output, audio_seconds = contents.outputs[column], float(each_seconds[due[column]].sum())
         seconds += audio_seconds * _cost(column, output, trial, settings)
-        frames = audio_seconds * output.frame_rate if output.frame_rate else len(recordings)
+        frames = audio_seconds * output.frame_rate if output.frame_rate else len(due[column])
         disk += frames * (output.width or 1) * _BYTES_PER_VALUE[output.kind]
-    done = sum(slot not in pending and bool(entry.rows) for slot, entry in plan.holdings.entries.items())
     return Estimate(len(pending), done, hours, seconds, disk, tuple(skips))
+
+
+def _concerned(plan: Plan, number: int) -> Iterator[tuple[Recording, Entry | None]]:
+    """This run's recordings in a shard, and others' that have rows there."""
+    entries = from_ledger(plan.ledgers[number])
+    for place, recording in plan.assignment(number).by_place().items():
+        yield recording, entries.pop(place, None)
+    for e in entries.values():
+        if e.rows:
+            yield Recording(e.id, e.path, e.real_path, e.stamp, "", e.own_id, e.offset, e.duration), e
 
 
 class _Lengths:
     """Seconds of audio: from the manifest, from the header, or in proportion to the size of the file."""
 
-    def __init__(self, recordings: list[Recording], skips: list[Skip]) -> None:
+    def __init__(self, recordings: Packed[Recording], skips: list[Skip]) -> None:
         self._seconds: dict[str, float] = {}
         self.readable = []
-        for recording in random.Random(0).sample(recordings, min(_PROBED, len(recordings))):
+        for recording in recordings.take(
+            random.Random(0).sample(range(len(recordings)), min(_PROBED, len(recordings)))
+        ):
             try:
                 with open_audio(recording.path) as reader:
                     if reader.expected_frames is None:
@@ -90,12 +108,8 @@ class _Lengths:
         sizes = sum(stamp.size for path in self._seconds if (stamp := Stamp.of(path)))
         self._per_byte = sum(self._seconds.values()) / max(sizes, 1)
 
-    def total(self, recordings: list[Recording]) -> float:
-        return sum(
-            each.duration or max(0, self._seconds.get(each.path, each.stamp.size * self._per_byte) - each.offset)
-            for each in recordings
-            if each.stamp
-        )
+    def of(self, each: Recording) -> float:
+        return each.duration or max(0, self._seconds.get(each.path, each.size * self._per_byte) - each.offset)
 
 
 def _trial_clips(recordings: list[Recording]) -> tuple[list[Audio], float]:

@@ -9,16 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
+from auricle.corpus.account import Account
 from auricle.corpus.contents import Contents, Output, choose_outputs
+from auricle.corpus.destination import staying
 from auricle.corpus.estimate import Estimate, estimate
-from auricle.corpus.plan import Holdings, Plan
-from auricle.corpus.pool import Pool
+from auricle.corpus.plan import Plan
 from auricle.corpus.progress import OnProgress, Tally
 from auricle.corpus.segment import DEFAULT_MAX_SECONDS, DEFAULT_MIN_SECONDS
 from auricle.corpus.shard import ShardTask
 from auricle.corpus.sources import Found, find_recordings
 from auricle.corpus.store import Store
-from auricle.corpus.summary import Summary, skip_lines, summarize, write_skips
+from auricle.corpus.summary import Summary, skip_lines
+from auricle.corpus.workers import Workers, open_workers
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.models.cleaner import DEFAULT_CLEANER, load_cleaner
@@ -37,6 +39,11 @@ class TooManySkips(AuricleError):
         self.summary = summary
 
 
+def check_shard(shard: tuple[int, int]) -> None:
+    if not (isinstance(shard, tuple) and len(shard) == 2 and 0 <= shard[0] < shard[1]):
+        raise UsageError(f"--shard must be an index and a count, with the index from 0 and below the count: {shard}")
+
+
 @dataclass(frozen=True)
 class EncodeOptions:
     """The command's options, under the same names. None leaves a setting as the corpus has it."""
@@ -50,6 +57,7 @@ class EncodeOptions:
     segment: bool = False
     clean: str | bool | None = None  # True, or NAME[=CHECKPOINT]
     shard: tuple[int, int] = (0, 1)  # this process's index, and how many there are
+    ray: str | None = None  # the address of a cluster
     max_skipped: int | None = None
     precision: str = "auto"
     device: str = "auto"
@@ -58,10 +66,7 @@ class EncodeOptions:
     def __post_init__(self) -> None:
         if self.speaker_from not in (None, "folder", "prefix"):
             raise UsageError(f"--speaker-from must be folder or prefix, not {self.speaker_from!r}")
-        if not (isinstance(self.shard, tuple) and len(self.shard) == 2 and 0 <= self.shard[0] < self.shard[1]):
-            raise UsageError(
-                f"--shard must be an index and a count, with the index from 0 and below the count: {self.shard}"
-            )
+        check_shard(self.shard)
         if self.min_seconds is not None and not 0 <= self.min_seconds < math.inf:
             raise UsageError(f"--min-seconds must be 0 or more, not {self.min_seconds}")
         if self.max_seconds is not None and not 0.1 <= self.max_seconds <= 86_400:
@@ -95,41 +100,34 @@ class Job:
         self._store = Store.at(corpus)
         self._options = options
         self._find = find
-        self._settings = Settings.choose(options.precision, options.device, options.threads)
+        remote = options.ray is not None
+        self._settings = Settings.choose(options.precision, options.device, options.threads, remote=remote)
 
     def estimate(self) -> Estimate:
         found, contents = self._prepare()
-        plan = Plan.make(self._store, found.recordings)
-        shards = [number for number in plan.work(contents) if self._options.is_mine(number)]
-        return estimate(plan, shards, contents, self._settings, found.skips)
+        plan = Plan(self._store, found.recordings, contents)
+        return estimate(plan, list(filter(self._options.is_mine, plan.work)), contents, self._settings, found.skips)
 
     def run(self, on_progress: OnProgress | None = None) -> Summary:
         store, options = self._store, self._options
-        with Pool(self._settings) as pool:
+        with open_workers(self._settings, options.ray, options.device, options.threads) as pool:
             found, contents = self._prepare()
             if not contents.cleaner and not any(output.weights_sha256 for output in contents.outputs.values()):
                 pool.use_a_process_for_each_core()
             store.create()
-            with store.lock():
-                plan = Plan.make(store, found.recordings)
-                plan.save(store)
-                work = plan.work(contents)
-                store.sweep(plan.holdings.columns.keys() - work.keys())
-            tasks = [ShardTask(store, number, contents, work[number]) for number in work if options.is_mine(number)]
-            try:
-                _run_tasks(pool, tasks, plan, on_progress)
-            except BaseException:
+            with staying(store.root, "data"):
+                plan = Plan.agreed(store, found.recordings, contents)
+                try:
+                    self._run_tasks(pool, plan, contents, on_progress)
+                except BaseException:
+                    pool.stop()
+                    with suppress(OSError), store.lock():  # so that `datasets` sees the shards that are done
+                        store.update_card()
+                    raise
                 pool.stop()
-                with suppress(OSError), store.lock():  # so that `datasets` sees the shards that are done
-                    store.update_card()
-                raise
-        if store.contents().outputs:
-            store.declare(contents)  # a setting may have changed although no shard did
-        with store.lock():
-            after = Holdings.read(store)
-            store.update_card()
-            write_skips(store, found, plan, after)
-        summary = summarize(store, found, plan, after, options.is_mine, time.monotonic() - self._began)
+                if store.contents().outputs:
+                    store.declare(contents)  # a setting may have changed although no shard did
+                summary = Account(store, found, plan, options.is_mine).close(self._began)
         if summary.skips and not summary.usable and options.shard[1] == 1:
             raise AuricleError("\n".join(["nothing could be read", *skip_lines(summary.skips)]))
         if options.max_skipped is not None and len(summary.skips) > options.max_skipped:
@@ -166,12 +164,11 @@ class Job:
             raise AuricleError("\n".join([message, *skip_lines(found.skips)]))
         return found, held.extended(replace(wanted, outputs=outputs))
 
-
-def _run_tasks(pool: Pool, tasks: list[ShardTask], plan: Plan, on_progress: OnProgress | None) -> None:
-    """The largest shards go first, so that none is left running alone. Those that another run holds go last."""
-    sizes = plan.source_bytes({task.number for task in tasks})
-    tasks = sorted(tasks, key=lambda task: -sizes[task.number])
-    tally = Tally(sum(sizes.values()), on_progress)
-    while tasks:
-        done = pool.run(tasks, tally.start_round())
-        tasks = [replace(task, wait=True) for task, finished in zip(tasks, done, strict=True) if not finished]
+    def _run_tasks(self, pool: Workers, plan: Plan, contents: Contents, on_progress: OnProgress | None) -> None:
+        """The largest shards go first, so that none is left running alone. Those that another run holds go last."""
+        shards = [number for number, _ in plan.work.most_common() if self._options.is_mine(number)]
+        tasks = [ShardTask(self._store, number, contents, plan.assignment(number)) for number in shards]
+        tally = Tally(sum(plan.work[number] for number in shards), on_progress)
+        while tasks:
+            done = pool.run(tasks, tally.start_round())
+            tasks = [replace(task, wait=True) for task, finished in zip(tasks, done, strict=True) if not finished]

@@ -1,14 +1,11 @@
 """One shard's Parquet file: rows as dicts with NumPy arrays, and in its footer the entry of each recording."""
 
-import base64
-import json
 import threading
-import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +15,15 @@ import pyarrow.parquet as pq
 
 from auricle.audio.arrays import Array
 from auricle.corpus.contents import CLIP_COLUMNS
-from auricle.corpus.recording import Entry, Skip, Stamp
+from auricle.corpus.ledger import from_ledger, to_ledger
+from auricle.corpus.recording import Entry
 from auricle.errors import AuricleError
 from auricle.models.base import Layout
 from auricle.models.windows import batches
 
 Row = dict[str, Any]
 
-_ROW_GROUP_BYTES = 1 << 20  # as returned: a random read decodes one whole group
+_ROW_GROUP_BYTES = 1 << 19  # as returned: a random read decodes one whole group
 _FOOTER_KEY = b"auricle.recordings"
 _CLIP_TYPES = {
     "start": pa.float64(),
@@ -81,8 +79,7 @@ def write_shard(path: Path, layouts: Mapping[str, Layout], rows: Iterable[Row], 
                 for field in fields
             ]
             writer.write_batch(pa.record_batch(columns, schema=fields))
-        packed = zlib.compress(json.dumps(list(entries.items()), separators=(",", ":")).encode(), 3)
-        writer.add_key_value_metadata({_FOOTER_KEY: base64.b64encode(packed)})
+        writer.add_key_value_metadata({_FOOTER_KEY: to_ledger(entries)})
 
 
 def _leaves(column: str) -> list[str]:
@@ -110,27 +107,34 @@ def _from_arrow(value: pa.Scalar) -> Any:
 
 
 class ShardFile:
-    """An open shard. It goes on giving the same rows even if a job replaces the file."""
+    """An open shard. It goes on giving the same rows even if a job replaces the file.
 
-    def __init__(self, path: Path) -> None:
+    `on_damage` is called when a page turns out to be damaged, and says whether the next run will know of it.
+    """
+
+    def __init__(self, path: Path, on_damage: Callable[[], bool] = lambda: False) -> None:
         self.path = path
         self._lock = threading.Lock()
         self._last_group: tuple[object, pa.Table] = (None, None)
+        self._on_damage: Callable[[], bool] = lambda: True  # every run reads the footer
         with self._reading():
             self._file = pq.ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True, pre_buffer=False)
             self.columns: list[str] = self._file.schema_arrow.names
+        self._on_damage = on_damage
 
     def __len__(self) -> int:
         return self._file.metadata.num_rows
 
+    @property
+    def ledger(self) -> bytes:
+        if (ledger := (self._file.metadata.metadata or {}).get(_FOOTER_KEY)) is None:
+            raise AuricleError(f"{self.path} was not written by auricle: move it out of the corpus")
+        return ledger
+
     def entries(self) -> dict[int, Entry]:
         """By each recording's place in the shard, which is also the order of the rows."""
-        footer = (self._file.metadata.metadata or {}).get(_FOOTER_KEY)
-        if footer is None:
-            raise AuricleError(f"{self.path} was not written by auricle: move it out of the corpus")
         with self._reading():
-            stored = json.loads(zlib.decompress(base64.b64decode(footer)))
-            return {slot: entry_from_json(values) for slot, values in stored}
+            return from_ledger(self.ledger)
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         """Those of `columns` that this shard has."""
@@ -139,38 +143,54 @@ class ShardFile:
 
     def row(self, index: int, columns: Sequence[str]) -> Row:
         """A column that this shard does not have yet is None."""
-        group = bisect_right(self._group_starts, index) - 1
-        with self._lock, self._reading():
-            if self._last_group[0] != (group, columns):
-                held = [column for column in columns if column in self.columns]
-                self._last_group = (group, columns), self._file.read_row_group(group, held, use_threads=False)
-            table = self._last_group[1]
-        index -= self._group_starts[group]
+        group = bisect_right(self.group_starts, index) - 1
+        last = self._last_group
+        if last[0] != (group, columns):
+            self._last_group = last = (group, columns), self._group(group, columns)
+        table, index = last[1], index - self.group_starts[group]
         values = zip(table.column_names, table.columns, strict=True)
         return dict.fromkeys(columns) | {name: _from_arrow(column[index]) for name, column in values}
 
+    def rows(self, indices: Iterable[int], columns: Sequence[str]) -> Iterator[Row]:
+        """As `row` for each, and faster where they come in order."""
+        for group, own in groupby(indices, lambda index: bisect_right(self.group_starts, index) - 1):
+            table, start = self._group(group, columns), self.group_starts[group]
+            arrays = {name: table[name] for name in table.column_names if pa.types.is_list(table[name].type)}
+            plain = {name: table[name].to_pylist() for name in table.column_names if name not in arrays}
+            for index in own:
+                row = dict.fromkeys(columns) | {name: values[index - start] for name, values in plain.items()}
+                yield row | {name: _from_arrow(column[index - start]) for name, column in arrays.items()}
+
+    def damaged_rows(self) -> set[int]:
+        """Reads every page."""
+        rows: set[int] = set()
+        for group, span in enumerate(pairwise(self.group_starts)):
+            try:
+                self._group(group, self.columns)
+            except DamagedShard:
+                rows.update(range(*span))
+        return rows
+
     def release(self) -> None:
         """Forget the row group that was read last."""
-        with self._lock:
-            self._last_group = (None, None)
+        self._last_group = (None, None)
 
     @cached_property
-    def _group_starts(self) -> list[int]:
+    def group_starts(self) -> list[int]:
         metadata = self._file.metadata
         return [0, *accumulate(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))]
+
+    def _group(self, group: int, columns: Sequence[str]) -> pa.Table:
+        with self._lock, self._reading():
+            return self._file.read_row_group(group, [c for c in columns if c in self.columns], use_threads=False)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, zlib.error) as error:
+        except (OSError, ValueError) as error:
             if getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise
             cause = str(error).partition("\n")[0]
-            raise DamagedShard(f"{self.path} is damaged ({cause}). Remove it, and encode its sources again.") from None
-
-
-def entry_from_json(values: list[Any]) -> Entry:
-    entry = Entry(*values)
-    stamp, skip = entry.stamp and Stamp(*entry.stamp), entry.skip and Skip(*entry.skip)
-    return entry._replace(stamp=stamp, skip=skip, givers=tuple(entry.givers), columns=tuple(entry.columns))
+            remedy = "To mend it," if self._on_damage() else "Remove it, and"
+            raise DamagedShard(f"{self.path} is damaged ({cause}). {remedy} encode its sources again.") from None

@@ -1,198 +1,161 @@
 """Give each recording its lasting place in a shard, and find the shards that have work to do."""
 
-import json
 import logging
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+import numpy as np
+
+from auricle.audio.arrays import Array
 from auricle.corpus.contents import Contents
+from auricle.corpus.matching import NO_SHARD, Matching
+from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.parquet import DamagedShard, ShardFile
-from auricle.corpus.recording import Entry, Place, Recording, source_checksum
+from auricle.corpus.promises import Promises
+from auricle.corpus.recording import Entry, Recording
 from auricle.corpus.store import Store
-from auricle.errors import UsageError
-from auricle.files import sha256_of
 from auricle.models.windows import batches
 
 log = logging.getLogger(__name__)
-
-Slot = tuple[int, int]  # a shard's number, and a place in it
 
 # Shards are sized by their sources' bytes: enough of them to share out, yet not so many as to be slow to open.
 _SHARDS_WANTED = 256
 _MIN_SHARD_BYTES, _MAX_SHARD_BYTES = 2 << 20, 64 << 20
 _MAX_SHARD_FILES = 2000
-_PLAN = ".auricle/plan.json"
 
 
-@dataclass
-class Holdings:
-    """What the committed shards hold."""
+@dataclass(frozen=True)
+class Assignment:
+    """This run's recordings in one shard."""
 
-    entries: dict[Slot, Entry] = field(default_factory=dict)
-    columns: dict[int, list[str]] = field(default_factory=dict)  # by shard
-    damaged: list[int] = field(default_factory=list)
+    places: Array
+    recordings: Packed[Recording]
 
-    @classmethod
-    def read(cls, store: Store) -> "Holdings":
-        holdings = cls()
-        for number in store.shard_numbers():
-            try:
-                shard = ShardFile(store.shard_path(number))
-                holdings.entries |= {(number, place): entry for place, entry in shard.entries().items()}
-                holdings.columns[number] = shard.columns
-            except DamagedShard:
-                holdings.damaged.append(number)
-        return holdings
+    def by_place(self) -> dict[int, Recording]:
+        return dict(zip(self.places.tolist(), self.recordings, strict=True))
 
 
-@dataclass
 class Plan:
-    holdings: Holdings
-    named: dict[Slot, Recording]  # this run's recordings
-    promised: dict[Slot, Entry]  # places that were given out, by any run, and are not committed yet
+    """Reads one shard at a time, without the corpus's lock, and writes nothing. To act on it, use `Plan.agreed`."""
+
+    def __init__(self, store: Store, recordings: Packed[Recording], contents: Contents) -> None:
+        self.work: Counter[int] = Counter()  # for each shard that needs updating, the bytes of sources to read
+        self.ledgers: dict[int, bytes] = {}  # of those shards, as they were
+        self.done = 0  # recordings in the corpus that have rows
+        self._store = store
+        self._contents = contents
+        self._matching = matching = Matching(recordings, contents)
+        self._promises = Promises.read(store)  # before the shards: a promise is dropped only once it is committed
+        self._ends: Counter[int] = Counter()  # each shard's first free place
+        self._damaged: list[int] = []
+        self._has_kept_promises = False
+        self._meet_shards()
+        matching.recognise_the_rest()
+        new = np.flatnonzero(matching.shards == NO_SHARD)
+        for index, number in matching.check_ids().items():  # where overlapping spans can be told apart
+            self._place(number, np.array([index]))
+        self._fill_new_shards(np.flatnonzero(matching.shards == NO_SHARD))
+        self._members = dict(self._by_shard(np.arange(len(recordings))))
+        self._unpromised = np.r_[new, matching.moved]
+        self._find_work()
 
     @classmethod
-    def make(cls, store: Store, recordings: list[Recording]) -> "Plan":
-        """Writes nothing. To act on the plan, hold the corpus's lock from before this until after `save`."""
-        holdings = Holdings.read(store)
-        promised = {slot: entry for slot, entry in _read_promises(store) if slot not in holdings.entries}
-        known = holdings.entries | promised
-        named, new = _match(recordings, known)
-        first = max([-1, *holdings.damaged, *holdings.columns, *(number for number, _ in promised)]) + 1
-        for number, members in enumerate(_fill_shards(new), first):
-            named |= {(number, place): recording for place, recording in enumerate(members)}
-        _check_ids(
-            [*(entry for slot, entry in holdings.entries.items() if entry.rows and slot not in named), *named.values()]
+    def agreed(cls, store: Store, recordings: Packed[Recording], contents: Contents) -> "Plan":
+        """A plan that all runs keep to. Of runs that start together one saves its own, and the others plan again."""
+        while not (plan := cls(store, recordings, contents))._save():
+            del plan
+        return plan
+
+    def assignment(self, number: int) -> Assignment:
+        members = self._members.get(number, np.empty(0, np.int64))
+        return Assignment(self._matching.places[members], self._matching.recordings.take(members.data))
+
+    def _meet_shards(self) -> None:
+        unfinished = dict.fromkeys(self._promises.shards, frozenset[int]())  # with the places that are committed
+        for number in self._store.shard_numbers():
+            self._ends[number] = 0
+            try:
+                shard = ShardFile(self._store.shard_path(number))
+                entries, self.ledgers[number] = shard.entries(), shard.ledger
+            except FileNotFoundError:  # another run has just set it aside
+                continue
+            except DamagedShard:
+                self._damaged.append(number)
+                continue
+            self._meet(number, entries)
+            self.done += sum(bool(entry.rows) for entry in entries.values())
+            if not set(shard.columns).issuperset(self._contents.outputs) or self._store.has_damage_note(number):
+                self.work[number] = 0
+            if number in unfinished and len(entries) < self._promises.shards[number][0]:
+                unfinished[number] = frozenset(entries)
+            elif number in unfinished:
+                del unfinished[number], self._promises.shards[number]
+                self._has_kept_promises = True
+        for number, committed in unfinished.items():
+            promised = self._promises.entries(number)
+            self._meet(number, {place: entry for place, entry in promised.items() if place not in committed})
+
+    def _meet(self, number: int, entries: dict[int, Entry]) -> None:
+        self._matching.meet(number, entries)
+        self._ends[number] = max(self._ends[number], max(entries, default=-1) + 1)
+
+    def _place(self, number: int, members: Array) -> None:
+        self._matching.shards[members] = number
+        self._matching.places[members] = self._ends[number] + np.arange(len(members))
+        self._ends[number] += len(members)
+
+    def _fill_new_shards(self, new: Array) -> None:
+        """The spans of one file stay together and in order, so that it is read once."""
+        if not len(new):
+            return
+        facts = np.fromiter(
+            ((hash(each.path), each.offset, each.size) for each in self._matching.recordings.take(new.data)),
+            [("path", np.int64), ("offset", np.float64), ("size", np.int64)],
         )
-        promised |= {slot: Entry.planned(each) for slot, each in named.items() if slot not in holdings.entries}
-        return cls(holdings, named, promised)
+        files = KeyIndex(facts["path"].data).firsts()
+        order = np.lexsort((facts["offset"], files))
+        _, starts, spans = np.unique(files[order], return_index=True, return_counts=True)
+        sizes = facts["size"][order[starts]]
+        target = np.clip(sizes.sum() / _SHARDS_WANTED, _MIN_SHARD_BYTES, _MAX_SHARD_BYTES)
+        shares = np.maximum(sizes / target, spans / _MAX_SHARD_FILES).data
+        first = max(self._ends, default=-1) + 1
+        for number, shard in enumerate(batches(range(len(shares)), shares.__getitem__, 1 + 1e-9), first):
+            self._place(number, new[order[starts[shard[0]] : starts[shard[-1]] + spans[shard[-1]]]])
 
-    def save(self, store: Store) -> None:
-        for number in self.holdings.damaged:
-            path = store.shard_path(number)
-            aside = store.private / f"damaged-{path.stem}-{path.stat().st_mtime_ns}"
-            path.rename(aside)
-            log.warning("%s is damaged, and was moved to %s. Its recordings are encoded again when named.", path, aside)
-        store.write(_PLAN, json.dumps([[*slot, *entry[:6]] for slot, entry in self.promised.items()]))
+    def _find_work(self) -> None:
+        matching = self._matching
+        for number, members in self._by_shard(np.flatnonzero(matching.stale)):
+            self.work[number] += sum({each.path: each.size for each in matching.recordings.take(members.data)}.values())
+        last = None
+        for number, entry in matching.unnamed():
+            if entry.lacks(self._contents.outputs) and (number, entry.path) != last and os.path.exists(entry.path):
+                self.work[number] += entry.stamp.size if entry.stamp else 0
+                last = number, entry.path
+        self.ledgers = {number: self.ledgers.get(number, b"") for number in self.work}
 
-    def work(self, contents: Contents) -> dict[int, dict[int, Recording]]:
-        """For each shard that needs updating, this run's recordings in it."""
-        entries, columns = self.holdings.entries, contents.outputs
-        due = {number for number, held in self.holdings.columns.items() if not set(held).issuperset(columns)}
-        due |= {
-            slot[0]
-            for slot, each in self.named.items()
-            if slot not in entries or not entries[slot].is_current(each, contents.min_seconds)
-        }
-        due |= {
-            slot[0]
-            for slot, each in entries.items()
-            if each.rows and not each.has(columns) and os.path.exists(each.path)
-        }
-        work: dict[int, dict[int, Recording]] = {number: {} for number in sorted(due)}
-        for (number, place), recording in self.named.items():
-            if number in work:
-                work[number][place] = recording
-        return work
+    def _by_shard(self, indices: Array) -> Iterator[tuple[int, Array]]:
+        indices = indices[np.argsort(self._matching.shards[indices], kind="stable")]
+        numbers, starts = np.unique(self._matching.shards[indices], return_index=True)
+        return zip(numbers.tolist(), np.split(indices, starts)[1:], strict=True)
 
-    def everything(self, shards: Collection[int]) -> Iterator[tuple[Slot, Recording]]:
-        """What these shards have to do with: this run's recordings, and others' that have rows there."""
-        yield from (item for item in self.named.items() if item[0][0] in shards)
-        for slot, e in self.holdings.entries.items():
-            if slot[0] in shards and slot not in self.named and e.rows:
-                yield slot, Recording(e.id, e.path, e.real_path, e.stamp, "", e.own_id, e.offset, e.duration)
-
-    def source_bytes(self, shards: Collection[int]) -> dict[int, int]:
-        files = {(number, each.path): each.stamp.size for (number, _), each in self.everything(shards) if each.stamp}
-        sizes = dict.fromkeys(shards, 0)
-        for (number, _), size in files.items():
-            sizes[number] += size
-        return sizes
-
-
-def _read_promises(store: Store) -> list[tuple[Slot, Entry]]:
-    with suppress(ValueError, TypeError):  # the shards say what is done, so a lost plan only means planning again
-        return [
-            ((int(number), int(place)), Entry(*rest)) for number, place, *rest in json.loads(store.read(_PLAN) or "[]")
-        ]
-    return []
-
-
-def _match(recordings: list[Recording], known: dict[Slot, Entry]) -> tuple[dict[Slot, Recording], list[Recording]]:
-    """Recognise recordings by their file and span, or else by their id: the file has moved, or its span was edited."""
-    by_place: dict[Place, Slot] = {entry.place: slot for slot, entry in known.items()}
-    all_of = {entry.real_path: slot for slot, entry in known.items() if entry.file_seconds is not None}
-    named: dict[Slot, Recording] = {}
-    strangers = []
-    for recording in recordings:
-        slot = by_place.get(recording.place) or all_of.get(recording.real_path)
-        if slot and slot not in named and known[slot].covers(recording):
-            named[slot] = recording
-            if not recording.own_id:  # reached through another source, it keeps the id that it has
-                recording.id, recording.own_id = known[slot].id, known[slot].own_id
-        else:
-            strangers.append(recording)
-    by_id = {
-        (entry.id, None if entry.own_id else entry.offset): slot for slot, entry in known.items() if slot not in named
-    }
-    new, hashes = [], _Hashes()
-    for recording in strangers:
-        slot = by_id.pop((recording.id, None if recording.own_id else recording.offset), None)
-        if slot is None:
-            new.append(recording)
-            continue
-        entry = known[slot]
-        other_file = entry.path != recording.path and hashes[recording.path] not in (entry.sha256, None)
-        other_span = not entry.covers(recording) and entry.source != source_checksum(recording.source)
-        if entry.rows and (other_file or other_span):
-            held = f"{entry.path} from {entry.offset:g} s, which is in the corpus,"
-            raise _clash(recording.id, held, recording.where)
-        named[slot] = recording
-    return named, new
-
-
-class _Hashes(dict[str, str | None]):
-    def __missing__(self, path: str) -> str | None:
-        self[path] = None
-        if os.path.isfile(path):
-            with suppress(OSError):
-                self[path] = sha256_of(path)
-        return self[path]
-
-
-def _check_ids(everything: Iterable[Recording | Entry]) -> None:
-    """One id is one file; and one span of it, unless the start is going to be added to the id."""
-    files: dict[str, Recording | Entry] = {}
-    spans: dict[tuple[str, float, bool], Recording | Entry] = {}
-    for each in everything:
-        first = files.setdefault(each.id, each)
-        if first is not each and first.real_path == each.real_path and not (first.own_id or each.own_id):
-            spans.setdefault((first.id, first.offset, first.duration is None), first)
-            first = spans.setdefault((each.id, each.offset, each.duration is None), each)
-        if first is not each:
-            raise _clash(each.id, *(getattr(one, "where", one.path) for one in (first, each)))
-
-
-def _clash(name: str, first: str, second: str) -> UsageError:
-    return UsageError(
-        f"the id {name!r} would stand for both {first} and {second}. "
-        'Name a folder above both as the source, rename one, or give each its own "id" in a manifest.'
-    )
-
-
-def _fill_shards(recordings: list[Recording]) -> Iterator[list[Recording]]:
-    """The spans of one file stay together and in order, so that it is read once."""
-    order: dict[str, int] = defaultdict(lambda: len(order))
-    recordings = sorted(recordings, key=lambda each: (order[each.path], each.offset))
-    files = [list(spans) for _, spans in groupby(recordings, lambda each: each.path)]
-
-    def size(spans: list[Recording]) -> int:
-        return spans[0].stamp.size if spans[0].stamp else 0
-
-    target = min(max(sum(map(size, files)) / _SHARDS_WANTED, _MIN_SHARD_BYTES), _MAX_SHARD_BYTES)
-    for shard in batches(files, lambda spans: max(size(spans) / target, len(spans) / _MAX_SHARD_FILES), 1):
-        yield [recording for spans in shard for recording in spans]
+    def _save(self) -> bool:
+        """False if another run has saved a plan meanwhile, and this one had places to give out."""
+        store, matching = self._store, self._matching
+        for number, members in self._by_shard(self._unpromised):
+            planned = map(Entry.planned, matching.recordings.take(members.data))
+            places = matching.places[members].tolist()
+            self._promises.add(number, self._ends[number], dict(zip(places, planned, strict=True)))
+        has_news = bool(len(self._unpromised) or self._damaged)
+        with store.lock():
+            if not self._promises.is_latest(store):
+                return not has_news
+            for number in self._damaged:
+                path, aside = store.shard_path(number), store.keep_copy(number)
+                path.unlink()
+                log.warning("%s is damaged, and was moved to %s. Its recordings are encoded when named.", path, aside)
+            if has_news or self._has_kept_promises:
+                self._promises.save(store)
+            store.sweep(self._ends.keys() - self.work.keys())
+        return True

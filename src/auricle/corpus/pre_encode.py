@@ -11,10 +11,10 @@ from auricle.corpus.job import EncodeOptions, Job
 from auricle.corpus.progress import OnProgress
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import ROWS_KEPT, Recording, printable
-from auricle.corpus.sources import Found, file_recording, find_recordings, merge_repeats
+from auricle.corpus.sources import Found, file_recording, find_recordings
 from auricle.corpus.summary import Summary
 from auricle.errors import UsageError
-from auricle.files import PathLike
+from auricle.files import PathLike, read_text
 from auricle.models import load
 
 _CORPORA = ".corpus"  # in the output folder. It holds no .npy file, so the trainer sees nothing in it.
@@ -55,22 +55,20 @@ def pre_encode(
 
 def _find(source: str) -> Found:
     if listings := [name for name in os.listdir(source) if name.lower() == _FILE_LIST]:
-        found = Found(list(_listed(source, Path(source, max(listings)))), [source])  # lower case wins
-        merge_repeats(found)
+        found = Found([source])
+        found.gather(_listed(source, Path(source, max(listings))))  # lower case wins
     else:
         found = find_recordings([source])
-    for recording in found.recordings:
+    for index, recording in enumerate(found.recordings):
         if recording.text is None and recording.stamp and not recording.fault:
-            recording.fault = stable_audio.no_caption(recording.path)
+            found.recordings[index] = replace(recording, fault=stable_audio.no_caption(recording.path))
     return found
 
 
 def _listed(source: str, listing: Path) -> Iterator[Recording]:
     try:
-        text = listing.read_text(encoding="utf-8-sig")
-        if "\0" in text:  # UTF-16 with no byte-order mark
-            raise UnicodeError
-    except UnicodeError:
+        text = read_text(listing)
+    except UnicodeDecodeError:
         raise UsageError(f"{listing} is not UTF-8: save it in that encoding") from None
     if not text.strip():
         raise UsageError(f"{listing} names no recording: fill it, or remove it to have the folder searched")

@@ -7,7 +7,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,9 +41,7 @@ class Corpus:
             why = "no shard is finished yet" if self._store.private.exists() else "it has no auricle.json"
             raise UsageError(f"{os.fspath(path)} is not a corpus: {why}")
         self.columns = self._checked([*CLIP_COLUMNS, *self.outputs] if columns is None else columns)
-        self._shards = [
-            (path, Stamp.of(str(path))) for path in map(self._store.shard_path, self._store.shard_numbers())
-        ]
+        self._shards = [(each, Stamp.of(str(self._store.shard_path(each)))) for each in self._store.shard_numbers()]
         self._opener: tuple[int, Callable[[int], ShardFile]] | None = None
         self._last: ShardFile | None = None
         self._starts = [0, *accumulate(len(self._shard(index)) for index in range(len(self._shards)))]
@@ -87,7 +84,9 @@ class Corpus:
 
     def rows(self, columns: Sequence[str]) -> Iterator[Row]:
         """Every row, in order, with only these columns."""
-        return (self.row(index, columns) for index in range(len(self)))
+        columns = self._checked(columns)
+        for number in range(len(self._shards)):
+            yield from self._shard(number).rows(self._shown(number).data, columns)
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         """These columns of all rows, in memory at once. That suits all but the large outputs."""
@@ -106,11 +105,7 @@ class Corpus:
                 },
                 schema=empty.schema,
             )
-            yield (
-                table
-                if self._kept is None
-                else table.take(self._kept[slice(*np.searchsorted(self._kept, [start, stop]))] - start)
-            )
+            yield table if self._kept is None else table.take(self._shown(number))
 
     def subset(self, indices: Sequence[int] | Array) -> "Corpus":
         """A view of only these rows, in the corpus's order."""
@@ -140,6 +135,13 @@ class Corpus:
         source = None if checkpoint is None else os.fspath(checkpoint)
         return self.outputs[column].load(column, Settings.choose(precision, device, threads), source)
 
+    def _shown(self, number: int) -> Array:
+        """Which of a shard's rows show."""
+        start, stop = self._starts[number : number + 2]
+        if self._kept is None:
+            return np.arange(stop - start)
+        return self._kept[slice(*np.searchsorted(self._kept, [start, stop]))] - start
+
     def _no_rows(self, columns: Sequence[str]) -> pa.Table:
         fields = schema({column: output.layout for column, output in self.outputs.items()})
         return pa.Table.from_batches([], pa.schema([fields.field(column) for column in self._checked(columns)]))
@@ -155,7 +157,8 @@ class Corpus:
 
     def _shard(self, number: int) -> ShardFile:
         if self._opener is None or self._opener[0] != os.getpid():  # a forked child must not inherit a held lock
-            self._last, self._opener = None, (os.getpid(), lru_cache(_OPEN_SHARDS)(partial(_open, self._shards)))
+            opener = lru_cache(_OPEN_SHARDS)(partial(_open, self._store, self._shards))
+            self._last, self._opener = None, (os.getpid(), opener)
         return self._opener[1](number)
 
 
@@ -166,9 +169,9 @@ def check_has_rows(corpus: Corpus) -> None:
         )
 
 
-def _open(shards: list[tuple[Path, Stamp | None]], number: int) -> ShardFile:
-    path, stamp = shards[number]
-    shard = ShardFile(path)
+def _open(store: Store, shards: list[tuple[int, Stamp | None]], index: int) -> ShardFile:
+    number, stamp = shards[index]
+    shard = ShardFile(path := store.shard_path(number), partial(store.note_damage, number))
     if Stamp.of(str(path)) != stamp:
         raise AuricleError(f"{path} has been rewritten since the corpus was opened: open it again")
     return shard

@@ -2,9 +2,9 @@
 
 import os
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 DURATION_SLACK = 0.1  # seconds by which a manifest's rounded or estimated duration may miss the file's end
 
@@ -53,9 +53,24 @@ class Recording:
     line: int | None = None  # in the manifest
     fault: tuple[str, str] | None = None  # a reason and detail for skipping it, known before it is opened
 
+    def plain(self) -> tuple[Any, ...]:
+        names = self.id, self.path, self.real_path, self.stamp and tuple(self.stamp), self.source, self.own_id
+        return *names, self.offset, self.duration, self.text, self.speaker, self.extra, self.line, self.fault
+
+    @classmethod
+    def from_plain(cls, values: Sequence[Any]) -> Self:
+        recording = cls(*values)
+        recording.stamp = recording.stamp and Stamp._make(recording.stamp)
+        return recording
+
     @property
     def place(self) -> Place:
         return self.real_path, self.offset, self.duration
+
+    @property
+    def size(self) -> int:
+        """Of the whole file, in bytes."""
+        return self.stamp.size if self.stamp else 0
 
     @property
     def labels(self) -> int:
@@ -96,6 +111,17 @@ class Entry(NamedTuple):
         r = recording
         return cls(r.id, r.path, r.real_path, r.own_id, r.offset, r.duration)
 
+    def plain(self) -> tuple[Any, ...]:
+        return *self[:6], self.stamp and tuple(self.stamp), *self[7:16], self.skip and tuple(self.skip), *self[17:]
+
+    @classmethod
+    def from_plain(cls, values: Sequence[Any]) -> "Entry":
+        """Also from JSON, which is how format 1 stores the fields: by their order."""
+        fields = list(values)
+        fields[6], fields[16] = fields[6] and Stamp._make(fields[6]), fields[16] and Skip._make(fields[16])
+        fields[10], fields[15] = tuple(fields[10]), tuple(fields[15])
+        return cls(*fields)
+
     @property
     def place(self) -> Place:
         return self.real_path, self.offset, self.duration
@@ -113,15 +139,15 @@ class Entry(NamedTuple):
         """Without the failure that the last attempt ended in."""
         return self if self.settled else self._replace(skip=None, settled=True)
 
-    def has(self, columns: Collection[str]) -> bool:
-        return all(column in self.columns for column in columns)
+    def lacks(self, columns: Collection[str]) -> bool:
+        """Whether it has rows, and they are without one of `columns`."""
+        return self.rows > 0 and not all(map(self.columns.__contains__, columns))
 
-    def is_current(self, recording: Recording, min_seconds: float) -> bool:
-        """Whether the rows need nothing that `recording` could give, new columns aside."""
+    def is_stale(self, recording: Recording, columns: Collection[str], min_seconds: float) -> bool:
+        """Whether the rows need anything that `recording` could give."""
         untouched = recording.stamp in (self.stamp, None) and not recording.fault
-        return (
-            self.settled and untouched and self.labels == recording.labels and self.is_cut_for(recording, min_seconds)
-        )
+        same = untouched and self.labels == recording.labels and self.is_cut_for(recording, min_seconds)
+        return not (self.settled and same) or (self.lacks(columns) and recording.stamp is not None)
 
 
 def source_checksum(source: str) -> int:

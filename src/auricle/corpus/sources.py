@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from pathlib import PurePath
 
 from auricle.audio.read import open_audio
 from auricle.corpus.manifest import read_manifest
+from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Place, Recording, Skip, Stamp, is_all
 from auricle.errors import AudioError, UsageError
-from auricle.files import PathLike
+from auricle.files import PathLike, read_text
 
 # What is tried in a folder. The format is then told from the content.
 AUDIO_EXTENSIONS = frozenset(
@@ -20,86 +23,89 @@ AUDIO_EXTENSIONS = frozenset(
     ".mpga .oga .ogg .ogv .opus .rf64 .snd .sph .spx .w64 .wav .wave .weba .webm .wma .wv".split()
 )
 MANIFEST_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".manifest")
-MAX_TEXT_BYTES = 16 << 20
+MAX_TEXT_CHARACTERS = 16 << 20
 OUTPUT_MARK = ".auricle-output"  # in a folder that auricle fills, such as one of decoded audio
 _OWN_FOLDERS = {".auricle", OUTPUT_MARK}
 
 
 @dataclass
 class Found:
-    recordings: list[Recording] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)  # absolute
+    sources: list[str]  # absolute
+    recordings: Packed[Recording] = field(default_factory=lambda: Packed(Recording))
     skips: list[Skip] = field(default_factory=list)  # what is not even a recording, such as a broken manifest line
     ignored: Counter[str] = field(default_factory=Counter)  # other files in folders, by extension
     repeats: int = 0  # further mentions of a span that was already named
+    missing: int = 0  # recordings whose file is not there
+
+    def gather(self, recordings: Iterable[Recording]) -> None:
+        """The same span named twice is one recording: the first mention's labels win, and later ones fill its gaps."""
+
+        def starts() -> Iterator[tuple[str, float]]:
+            for each in recordings:
+                self.recordings.append(each)
+                self.missing += each.stamp is None
+                yield each.real_path, each.offset
+
+        repeats = {index for mentions in KeyIndex(starts()).repeats() for index in self._merge(mentions)}
+        if repeats:
+            self.repeats = len(repeats)
+            self.recordings = self.recordings.take(i for i in range(len(self.recordings)) if i not in repeats)
+
+    def _merge(self, indices: list[int]) -> Iterator[int]:
+        """Of spans that start at the same point of one file, give those that repeat an earlier one."""
+        mentions = list(self.recordings.take(indices))
+        ambiguous = not mentions[0].offset and len({each.duration for each in mentions}) > 1
+        length = _header_seconds(mentions[0].real_path) if ambiguous else None
+        unique: dict[Place, tuple[int, Recording]] = {}
+        for index, each in zip(indices, mentions, strict=True):
+            if length and is_all(each.duration, length):
+                each.duration = None
+            _, first = unique.setdefault(each.place, (index, each))
+            if first is not each:
+                first.text, first.speaker = first.text or each.text, first.speaker or each.speaker
+                first.extra = first.extra or each.extra
+                if each.own_id and not first.own_id:
+                    first.id, first.own_id = each.id, True
+                yield index
+        for index, each in unique.values():
+            self.recordings[index] = each
 
 
 def find_recordings(
     sources: Iterable[PathLike], audio_root: PathLike | None = None, speaker_from: str | None = None
 ) -> Found:
-    found = Found(sources=[_existing(source) for source in sources])
+    found = Found([_existing(source) for source in sources])
     if not found.sources:
         raise UsageError("name at least one source: a recording, a folder or a manifest")
     root = None if audio_root is None else _existing(audio_root)
     _real_folder.cache_clear()
-    for source in found.sources:
-        if os.path.isdir(source):
-            found.recordings += _in_folder(source, found)
-        elif source.lower().endswith(MANIFEST_EXTENSIONS):
-            found.recordings += _in_manifest(source, root or os.path.dirname(source), found)
-        else:
-            found.recordings.append(file_recording(source, os.path.basename(source), source))
-    for recording in found.recordings if speaker_from else ():
-        recording.speaker = recording.speaker or _speaker(recording.path, speaker_from)
-    merge_repeats(found)
+    recordings = chain.from_iterable(_in_source(source, root, found) for source in found.sources)
+    found.gather((_with_speaker(each, speaker_from) for each in recordings) if speaker_from else recordings)
     return found
 
 
-def file_recording(path: str, name: str, source: str, texts: Iterable[str] | None = None) -> Recording:
-    """A whole file, with its text from the first of `texts` that exists: by default, NAME.txt beside it."""
-    recording = Recording(name, path, _real_path(path), Stamp.of(path), source)
+def file_recording(path: str, name: str, source: str) -> Recording:
+    """A whole file, with its text from NAME.txt beside it."""
     stem = os.path.splitext(path)[0]
-    for text in (f"{stem}.txt", f"{stem}.TXT") if texts is None else texts:
-        try:
-            with open(text, encoding="utf-8-sig") as file:
-                content = file.read(MAX_TEXT_BYTES + 1)
-            if "\0" in content:  # UTF-16 with no byte-order mark
-                raise UnicodeError
-        except FileNotFoundError:
-            continue
-        except UnicodeError:
-            recording.fault = ("bad text", f"{text} is not UTF-8: save it in that encoding")
-        except OSError as error:
-            recording.fault = ("bad text", f"{text}: {error.strerror}")
+    caption = next(filter(os.path.lexists, (f"{stem}.txt", f"{stem}.TXT")), None)
+    return _captioned(Recording(name, path, _real_path(path), Stamp.of(path), source), caption)
+
+
+def _captioned(recording: Recording, caption: str | None) -> Recording:
+    try:
+        text = caption and read_text(caption, MAX_TEXT_CHARACTERS + 1)
+    except FileNotFoundError:
+        pass
+    except UnicodeDecodeError:
+        recording.fault = ("bad text", f"{caption} is not UTF-8: save it in that encoding")
+    except OSError as error:
+        recording.fault = ("bad text", f"{caption}: {error.strerror}")
+    else:
+        if text and len(text) > MAX_TEXT_CHARACTERS:
+            recording.fault = ("bad text", f"{caption} is over {MAX_TEXT_CHARACTERS:,} characters")
         else:
-            if len(content) > MAX_TEXT_BYTES:
-                recording.fault = ("bad text", f"{text} is over {MAX_TEXT_BYTES:,} characters")
-            else:
-                recording.text = content.strip()
-        break
+            recording.text = text and text.strip()
     return recording
-
-
-def merge_repeats(found: Found) -> None:
-    """The same span named twice is one recording. The first mention's labels win, and later ones fill its gaps."""
-    from_start: dict[str, float | None] = {}
-    ambiguous = set()
-    for each in found.recordings:
-        if not each.offset and from_start.setdefault(each.real_path, each.duration) != each.duration:
-            ambiguous.add(each.real_path)
-    lengths = {path: _header_seconds(path) for path in ambiguous}
-    unique: dict[Place, Recording] = {}
-    for each in found.recordings:
-        if not each.offset and (length := lengths.get(each.real_path)) and is_all(each.duration, length):
-            each.duration = None
-        first = unique.setdefault(each.place, each)
-        if first is not each:
-            found.repeats += 1
-            first.text, first.speaker = first.text or each.text, first.speaker or each.speaker
-            first.extra = first.extra or each.extra
-            if each.own_id and not first.own_id:
-                first.id, first.own_id = each.id, True
-    found.recordings = list(unique.values())
 
 
 def _existing(source: PathLike) -> str:
@@ -109,42 +115,76 @@ def _existing(source: PathLike) -> str:
     return os.path.abspath(path)
 
 
+def _in_source(source: str, root: str | None, found: Found) -> Iterable[Recording]:
+    if os.path.isdir(source):
+        return _in_folder(source, found)
+    if source.lower().endswith(MANIFEST_EXTENSIONS):
+        return _in_manifest(source, root or os.path.dirname(source), found)
+    return [file_recording(source, os.path.basename(source), source)]
+
+
 def _in_folder(source: str, found: Found) -> Iterator[Recording]:
     visited = set()
     waiting = [(source, os.path.basename(source))]
     while waiting:
         folder, name = waiting.pop()
-        if _real_folder(folder) in visited:  # links can lead back
+        if (real := _real_folder(folder)) in visited:  # links can lead back
             continue
-        visited.add(_real_folder(folder))
+        visited.add(real)
         try:
-            with os.scandir(folder) as listing:
-                items = sorted(listing, key=lambda item: item.name)
+            listing = _Listing(folder)
         except OSError as error:
             found.skips.append(Skip(folder, "unreadable", f"the folder cannot be listed: {error.strerror}"))
             continue
-        if folder != source and any(item.name in _OWN_FOLDERS for item in items):
+        if listing.is_ours and folder != source:
             found.ignored["folders that auricle wrote"] += 1
             continue
-        audio, folders = [], []
-        texts: dict[str, list[str]] = defaultdict(list)
-        for item in items:
-            stem, extension = os.path.splitext(item.name)
-            if item.name.startswith("."):
-                found.ignored["hidden"] += 1
-            elif os.path.isdir(item) if item.is_symlink() else item.is_dir():
-                folders.append((item.path, f"{name}/{item.name}"))
-            elif extension.lower() in AUDIO_EXTENSIONS:
-                audio.append((item, stem))
-            elif extension.lower() == ".txt":
-                texts[stem].insert(0, item.path)  # lower case sorts last, and wins
-            else:
-                found.ignored[extension.lower() or "no extension"] += 1
-        waiting += reversed(folders)
-        if unused := len(texts.keys() - {stem for _, stem in audio}):
-            found.ignored[".txt with no recording"] += unused
-        for item, stem in audio:
-            yield file_recording(item.path, f"{name}/{item.name}", source, texts.get(stem, ()))
+        found.ignored += listing.ignored
+        inside, really_inside = os.path.join(folder, ""), os.path.join(real, "")
+        waiting += [(inside + each, f"{name}/{each}") for each in sorted(listing.folders, reverse=True)]
+        for file in sorted(listing.audio):
+            path = real_path = inside + file
+            if real != folder or file in listing.links:
+                real_path = os.path.realpath(path) if file in listing.links else really_inside + file
+            caption = listing.captions.get(file.rpartition(".")[0])
+            recording = Recording(f"{name}/{file}", path, real_path, Stamp.of(path), source)
+            yield _captioned(recording, caption and f"{path.rpartition('.')[0]}{caption}")
+
+
+class _Listing:
+    """One folder's names, by kind. It may have a million."""
+
+    def __init__(self, folder: str) -> None:
+        self.audio: list[str] = []
+        self.folders: list[str] = []
+        self.links: set[str] = set()
+        self.captions: dict[str, str] = {}  # each stem's extension, as it is spelled
+        self.ignored: Counter[str] = Counter()
+        self.is_ours = False
+        with os.scandir(folder) as items:
+            for item in items:
+                self._add(item)
+        described = {name.rpartition(".")[0] for name in self.audio}
+        if unused := sum(stem not in described for stem in self.captions):
+            self.ignored[".txt with no recording"] = unused
+
+    def _add(self, item: os.DirEntry[str]) -> None:
+        name = item.name
+        stem, dot, ending = name.rpartition(".")
+        extension = sys.intern(dot + ending) if dot else "no extension"
+        if is_link := item.is_symlink():
+            self.links.add(name)
+        if name.startswith("."):
+            self.ignored["hidden"] += 1
+            self.is_ours |= name in _OWN_FOLDERS
+        elif os.path.isdir(item) if is_link else item.is_dir():
+            self.folders.append(name)
+        elif extension.lower() in AUDIO_EXTENSIONS:
+            self.audio.append(name)
+        elif extension.lower() == ".txt":
+            self.captions[stem] = max(extension, self.captions.get(stem, ""))  # lower case wins
+        else:
+            self.ignored[extension.lower()] += 1
 
 
 def _in_manifest(source: str, root: str, found: Found) -> Iterator[Recording]:
@@ -173,9 +213,11 @@ def _in_manifest(source: str, root: str, found: Found) -> Iterator[Recording]:
         )
 
 
-def _speaker(path: str, rule: str | None) -> str:
-    folder, name = os.path.split(path)
-    return os.path.basename(folder) if rule == "folder" else re.split(r"[-_]", os.path.splitext(name)[0])[0]
+def _with_speaker(recording: Recording, rule: str) -> Recording:
+    folder, name = os.path.split(recording.path)
+    guess = os.path.basename(folder) if rule == "folder" else re.split(r"[-_]", os.path.splitext(name)[0])[0]
+    recording.speaker = recording.speaker or guess
+    return recording
 
 
 _real_folder = lru_cache(maxsize=4096)(os.path.realpath)

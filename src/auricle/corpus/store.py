@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from auricle.corpus.card import card
 from auricle.corpus.contents import Contents
 from auricle.errors import UsageError
-from auricle.files import PathLike, check_vacant, write_text
+from auricle.files import PathLike, check_vacant, replacing, write_text
 from auricle.runtime.digest import text_digest
 
 
@@ -38,8 +38,32 @@ class Store:
         return self.root / "data" / f"{number:05d}.parquet"
 
     def shard_numbers(self) -> list[int]:
-        names = os.listdir(self.root / "data") if (self.root / "data").is_dir() else []
-        return sorted(int(found[1]) for name in names if (found := re.fullmatch(r"(\d{5,})\.parquet", name)))
+        return _numbered(self.root / "data", ".parquet")
+
+    def note_damage(self, number: int) -> bool:
+        """Have the next run look at every page of a shard. False if the corpus cannot be written to."""
+        with suppress(OSError):
+            self.private.mkdir(exist_ok=True)
+            self._damage_note(number).touch()
+            return True
+        return False
+
+    def has_damage_note(self, number: int) -> bool:
+        return self._damage_note(number).exists()
+
+    def forget_damage(self, number: int) -> None:
+        self._damage_note(number).unlink(missing_ok=True)
+
+    def _damage_note(self, number: int) -> Path:
+        return self.private / f"{number:05d}.mend"
+
+    def keep_copy(self, number: int, scratch: Path | None = None) -> Path:
+        """Of a damaged shard, before it is replaced."""
+        path = self.shard_path(number)
+        copy = self.private / f"damaged-{path.stem}-{path.stat().st_mtime_ns}"
+        with replacing(copy, scratch=scratch) as temporary:
+            shutil.copyfile(path, temporary)
+        return copy
 
     def contents(self) -> Contents:
         """With no outputs, until the first shard is committed."""
@@ -53,6 +77,7 @@ class Store:
 
     def create(self) -> None:
         (self.private / "locks").mkdir(parents=True, exist_ok=True)  # first, as it marks the folder as a corpus
+        (self.private / "work").mkdir(exist_ok=True)
         (self.root / "data").mkdir(exist_ok=True)
 
     def lock(self, shard: int | None = None) -> BaseFileLock:
@@ -63,12 +88,12 @@ class Store:
         """Holds a shard's journal and its next file, until that is committed."""
         return self.private / "work" / f"{number:05d}"
 
-    def sweep(self, finished: Iterable[int]) -> None:
+    def sweep(self, finished: Collection[int]) -> None:
         """Remove what a kill left behind, just after a commit or inside a write. Call with the corpus's lock held."""
         for left in self.private.glob(".*.partial"):
             left.unlink()
-        for number in finished:
-            if self.work_folder(number).exists():
+        for number in _numbered(self.private / "work"):
+            if number in finished:
                 with suppress(Timeout), self.lock(number).acquire(blocking=False):
                     shutil.rmtree(self.work_folder(number), ignore_errors=True)
 
@@ -77,6 +102,8 @@ class Store:
 
         So a run that fails earlier leaves nothing that the next would be held to.
         """
+        if (held := self.contents()).extended(wanted) == held:
+            return
         with self.lock():
             held = self.contents()
             if (contents := held.extended(wanted)) != held:
@@ -99,3 +126,8 @@ class Store:
         """Call with the corpus's lock held. A file that is already right is not touched."""
         if self.read(name) != text:
             write_text(self.root / name, text, scratch=self.private)
+
+
+def _numbered(folder: Path, ending: str = "") -> list[int]:
+    names = os.listdir(folder) if folder.is_dir() else []
+    return sorted(int(found[1]) for name in names if (found := re.fullmatch(rf"(\d{{5,}}){re.escape(ending)}", name)))
