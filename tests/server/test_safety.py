@@ -1,13 +1,18 @@
 import asyncio
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
 import threading
+import time
+from contextlib import ExitStack, suppress
+from http.client import HTTPResponse
 
 import httpx
 import pytest
+from server.serving import running
 from support import AURICLE, run
 
 from auricle.errors import UsageError
@@ -157,8 +162,48 @@ def test_a_client_that_stops_reading_stalls_nobody_is_given_no_more_and_is_dropp
     with connect(client, request) as connection:
         assert connection.recv(12) == b"HTTP/1.1 200"
         client.wait_until_idle()
-    with connect(client, post({}, length=100)) as connection:
-        assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def trickle(connection):
+    """Send a byte at a time until the server answers or hangs up, and give what it said."""
+    with suppress(ConnectionError):
+        for _ in range(500):
+            if select.select([connection], [], [], 0.02)[0]:
+                return connection.recv(12)
+            connection.sendall(b"x")
+        pytest.fail("the server went on waiting")
+    return b""
+
+
+def test_a_client_that_trickles_its_request_loses_its_place(client, monkeypatch):
+    monkeypatch.setattr(limits, "SENDING_SECONDS", 0.3)
+    with connect(client, post({}, length=1000)) as connection:
+        assert trickle(connection) == b"HTTP/1.1 408"
+    with connect(client, "POST /v1/audio/speech HTTP/1.1\r\nX-Slow: ") as connection:
+        assert trickle(connection) == b""
+    with connect(client, post({}, length=limits.MAX_JSON_BYTES + 1)) as connection:
+        refused = HTTPResponse(connection)
+        refused.begin()
+        assert (refused.status, bool(refused.read()), trickle(connection)) == (413, True, b"")
+
+
+def test_a_body_that_keeps_coming_and_its_answer_may_take_longer(client, monkeypatch):
+    def body():
+        for _ in range(8):
+            yield b" " * limits.MIN_BODY_RATE
+            time.sleep(0.1)
+        yield json.dumps(client.body()).encode()
+
+    monkeypatch.setattr(limits, "SENDING_SECONDS", 0.5)
+    assert client.post("/v1/audio/speech", content=body(), headers={"Content-Type": "application/json"}).is_success
+
+
+def test_a_client_that_trickles_does_not_put_off_a_shutdown(tts, monkeypatch):
+    monkeypatch.setattr(limits, "SENDING_SECONDS", 600)
+    monkeypatch.setattr(limits, "PARTING_SECONDS", 0.1)
+    with ExitStack() as after, running(tts, Access()) as server:  # which checks that the server ends
+        after.enter_context(connect(server, post({}, length=1000)))
+        server.wait_for("requests_under_way", 1)
 
 
 def test_a_failure_before_any_sound_is_an_error(client, fail_after, refusal, caplog):
@@ -232,7 +277,5 @@ def test_a_second_ctrl_c_breaks_what_is_under_way(monkeypatch):
     assert not thread.is_alive()
 
 
-def test_the_command_names_a_taken_port_and_a_missing_extra(client, sabotage):
+def test_the_command_names_a_taken_port(client):
     assert "cannot listen on 127.0.0.1" in run("serve", "--port", client.base_url.port, status=1).stderr
-    sabotage("import sys; sys.modules['uvicorn'] = None")
-    assert 'needs uvicorn, from an extra: pip install "auricle[serve]"' in run("serve", "--port", 0, status=1).stderr

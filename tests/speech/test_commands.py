@@ -1,5 +1,6 @@
 import io
 import subprocess
+import tempfile
 
 import numpy as np
 import pytest
@@ -24,8 +25,11 @@ def call(tts, monkeypatch, tmp_path):
     monkeypatch.setattr(tts_module, "TTS", lambda **_: tts)
     monkeypatch.chdir(tmp_path)
 
-    def invoke(*arguments, status=0, **options):
-        result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False, **options)
+    def invoke(*arguments, status=0, input=b""):
+        with tempfile.TemporaryFile() as stdin:  # a real file, with a descriptor
+            stdin.write(input)
+            stdin.seek(0)
+            result = CliRunner().invoke(commands, list(map(str, arguments)), stdin, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

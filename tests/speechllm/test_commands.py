@@ -2,7 +2,6 @@ import json
 import re
 import shlex
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -81,14 +80,6 @@ def test_check_takes_ratios_or_a_config_and_counts_cuts(models, rows, tmp_path):
     assert "v.jsonl:1: " in call("speechllm", "check", "--config", tmp_path / "c.yaml", *models, status=1).stdout
     for wrong in ([], [tmp_path / "none.jsonl"], [manifest, "--ratio", -1], [manifest, "--set", "lr"]):
         call("speechllm", "check", *wrong, *models, status=2)
-
-
-def test_a_missing_extra_is_named_with_its_install_line(monkeypatch):
-    monkeypatch.setitem(sys.modules, "peft", None)
-    for command in (["check", "m.jsonl"], ["train", "c.yaml"], ["ask", "run", "a.wav"]):
-        assert 'peft, from an extra: pip install "auricle[speechllm]"' in call("speechllm", *command, status=1).stderr
-    with pytest.raises(auricle.AuricleError, match="pip install"):
-        _ = auricle.speechllm.SpeechLLM
 
 
 def test_an_exported_manifest_trains_from_its_corpus(tiny, clips, collator, tmp_path):

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from auricle.cli.options import Command, runtime_options
+from auricle.cli.options import Command
+from auricle.cli.speech_options import model_options
 from auricle.errors import UsageError
-from auricle.runtime.choices import WEIGHT_TYPES
+from auricle.files import read_text
 from auricle.speech.options import MAX_TEXT, USUAL_MAX_TOKENS, Options
 
 if TYPE_CHECKING:
@@ -17,26 +18,12 @@ if TYPE_CHECKING:
 
 _SWITCHES = {"do_sample": "--sample/--greedy", "normalize": "--normalize/--no-normalize"}
 
-codec_option = click.option("--codec", metavar="CHECKPOINT", help="Default: MOSS-Audio-Tokenizer-Nano, from the hub.")
-
-
-def model_options(command: Command) -> Command:
-    """The arguments of `TTS`, under their names."""
-    command = runtime_options(command)
-    for part, what in ("local-frame-", "the local network"), ("global-", "the global network"), ("", "both networks"):
-        kinds = click.Choice(WEIGHT_TYPES)
-        command = click.option(f"--{part}weight-type", type=kinds, help=f"How to store the weights of {what}.")(command)
-    model = click.option("--model", "checkpoint", metavar="CHECKPOINT", help="Default: MOSS-TTS-Nano, from the hub.")
-    return model(codec_option(command))
-
 
 def _generation_options(command: Command) -> Command:
     for option in reversed(fields(Options)):
         flag = _SWITCHES.get(option.name, "--" + option.name.replace("_", "-"))
-        kind, help = option.metadata["kind"], option.metadata["help"]
-        command = click.option(flag, option.name, type=kind, default=option.default, show_default=True, help=help)(
-            command
-        )
+        form = {"type": option.metadata["kind"], "help": option.metadata["help"], "show_default": True}
+        command = click.option(flag, option.name, default=option.default, **form)(command)
     return command
 
 
@@ -99,10 +86,13 @@ def command(
             write_audio(target, blocks(stream), RATE, CHANNELS, signed=True)
             click.echo(f"{click.format_filename(out)}: {frames / RATE:.1f} s, seed {stream.seed}")
     if timings:
-        lines = [f"{name.replace('_', ' '):12}{seconds:7.3f} s" for name, seconds in asdict(stream.timings).items()]
-        lines.append(f"{'speed':12}{frames / RATE / (stream.timings.total - stream.timings.load):7.1f}x real time")
-        lines.append(f"{'seed':12}  {stream.seed}")
-        click.echo("\n".join(lines + [f"{name:12}  {how}" for name, how in tts.precisions.items()]), err=True)
+        click.echo(_timings(stream, frames / RATE, tts.precisions), err=True)
+
+
+def _timings(stream: "Stream", seconds: float, precisions: dict[str, str]) -> str:
+    lines = [f"{name.replace('_', ' '):12}{spent:7.3f} s" for name, spent in asdict(stream.timings).items()]
+    lines.append(f"{'speed':12}{seconds / (stream.timings.total - stream.timings.load):7.1f}x real time")
+    return "\n".join(lines + [f"{name:12}  {how}" for name, how in {"seed": stream.seed, **precisions}.items()])
 
 
 def _text(text: str | None, file: str | None) -> str:
@@ -112,14 +102,10 @@ def _text(text: str | None, file: str | None) -> str:
         return str(text)
     if text is None and file is None and sys.stdin.isatty():
         raise UsageError("give the text as an argument, with --file, or on stdin")
-    name = "the text on stdin" if file in (None, "-") else file
+    name, source = ("the text on stdin", sys.stdin.fileno()) if file in (None, "-") else (file, str(file))
     try:
-        with click.open_file(file or "-", encoding="utf-8-sig") as source:
-            text = source.read(MAX_TEXT + 1)
-    except UnicodeDecodeError:
-        text = "\0"
+        return read_text(source, MAX_TEXT + 1)
+    except UnicodeError:
+        raise UsageError(f"{name} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None
-    if "\0" in text:
-        raise UsageError(f"{name} is not UTF-8 text: save it as UTF-8")
-    return text

@@ -1,9 +1,10 @@
 import logging
+from typing import Any
 
 import click
 
 from auricle.cli.options import runtime_options
-from auricle.cli.speak import codec_option
+from auricle.cli.speech_options import codec_option
 from auricle.errors import AuricleError
 
 log = logging.getLogger(__name__)
@@ -23,20 +24,11 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.argument("recording", type=click.Path())
-@click.option("--text", help="What the recording says. Only `speak --continue` uses it.")
+@click.option("--text", help="What the recording says: for `speak --continue`, and the language of bare numbers.")
 @click.option("--replace", is_flag=True, help="Replace a saved voice of this name.")
 @codec_option
 @runtime_options
-def add(
-    name: str,
-    recording: str,
-    text: str | None,
-    replace: bool,
-    codec: str | None,
-    precision: str,
-    device: str,
-    threads: int | None,
-) -> None:
+def add(name: str, recording: str, text: str | None, replace: bool, codec: str | None, **running: Any) -> None:
     """Save the voice in 5 to 20 s of one person's speech. Ask for their consent first."""
     from auricle.runtime.settings import Settings
     from auricle.speech.cloning import clone, load_codec
@@ -46,7 +38,7 @@ def add(
     path = store.path(name)
     if not replace:
         store.check_free(name)
-    voice = clone(load_codec(codec, Settings.choose(precision, device, threads)), recording, text)
+    voice = clone(load_codec(codec, Settings.choose(**running)), recording, text)
     store.add(name, voice, replace=replace)
     click.echo(f"{name}: {voice.duration:.1f} s, in {click.format_filename(path)}")
 

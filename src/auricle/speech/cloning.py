@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ from auricle.models import create
 from auricle.models.moss_codec import MossCodec
 from auricle.runtime.digest import text_digest
 from auricle.runtime.settings import Settings
-from auricle.speech.options import Options
+from auricle.speech.options import check_transcript
 from auricle.speech.voice import MAX_SECONDS, SUFFIX, Voice, references_folder
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def load_codec(checkpoint: PathLike | None, settings: Settings) -> MossCodec:
 
 def clone(codec: MossCodec, recording: AudioLike, text: str | None = None) -> Voice:
     """The same samples are encoded only once, whatever file they come in."""
-    Options(reference_text=text)
+    check_transcript(text)
     audio = _reference(recording)
     assert codec.weights
     samples = hashlib.sha256(np.ascontiguousarray(audio.samples).data).hexdigest()
@@ -50,15 +51,20 @@ def clone(codec: MossCodec, recording: AudioLike, text: str | None = None) -> Vo
     return replace(voice, text=text)
 
 
+def read_reference(path: PathLike, most_rate: float = math.inf) -> Audio:
+    """No more of it than it takes to tell that it is too long. `most_rate` counts the samples of all channels."""
+    from auricle.audio.read import open_audio
+
+    with open_audio(path) as reader:
+        if reader.rate * reader.channels > most_rate:
+            detail = f"{reader.channels} channels at {reader.rate} Hz are too many samples: send mono or stereo"
+            raise AudioError("too large", detail)
+        return Audio(reader.read(MAX_SECONDS * reader.rate + 1), reader.rate)
+
+
 def _reference(recording: AudioLike) -> Audio:
     path = os.fspath(recording) if isinstance(recording, str | os.PathLike) else None
-    if path is None:
-        audio = as_audio(recording)
-    else:
-        from auricle.audio.read import open_audio
-
-        with open_audio(path) as reader:
-            audio = Audio(reader.read(MAX_SECONDS * reader.rate + 1), reader.rate)
+    audio = as_audio(recording) if path is None else read_reference(path)
     advice = f"5 to {_ADVISED_SECONDS} s of clear speech works best"
     if audio.duration > MAX_SECONDS:
         raise AudioError("too long", f"a voice's recording may last {MAX_SECONDS} s at most, and {advice}", path)

@@ -9,6 +9,7 @@ from typing import Any
 from auricle.errors import UsageError
 
 CHUNK_MODES = ("tokens", "default", "japanese", "endline", "tag_aware")
+MODE_ALIASES = {"ja": "japanese"}
 USUAL_MAX_TOKENS = 375  # frames: 30 s
 MAX_TEXT = 1_000_000  # characters
 MAX_TRANSCRIPT = 4_000
@@ -42,12 +43,10 @@ class Options:
             value = getattr(self, option.name)
             if value is not None or option.default is not None:
                 object.__setattr__(self, option.name, _checked(option.name, value, **option.metadata))
-        if self.text_chunk_mode == "ja":
-            object.__setattr__(self, "text_chunk_mode", "japanese")
+        object.__setattr__(self, "text_chunk_mode", MODE_ALIASES.get(self.text_chunk_mode, self.text_chunk_mode))
         if self.text_chunk_mode not in CHUNK_MODES:
             raise UsageError(f"text_chunk_mode must be one of {', '.join(CHUNK_MODES)}, not {self.text_chunk_mode!r}")
-        if self.reference_text is not None and not 0 < len(self.reference_text.strip()) <= MAX_TRANSCRIPT:
-            raise UsageError(f"reference_text must have 1 to {MAX_TRANSCRIPT:,} characters")
+        check_transcript(self.reference_text)
 
     @classmethod
     def named(cls, given: dict[str, Any]) -> "Options":
@@ -59,6 +58,11 @@ class Options:
                 hint = f"Did you mean {near[0]}?" if near else f"The options are {', '.join(known)}."
                 raise UsageError(f"there is no option {name!r}. {hint}")
         return cls(**given)
+
+
+def check_transcript(text: str | None) -> None:
+    if text is not None and not (isinstance(text, str) and 0 < len(text.strip()) <= MAX_TRANSCRIPT):
+        raise UsageError(f"reference_text, what the recording says, must have 1 to {MAX_TRANSCRIPT:,} characters")
 
 
 def _checked(name: str, value: Any, kind: type, help: str, range: tuple[float, float, bool]) -> Any:

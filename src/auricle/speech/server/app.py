@@ -2,7 +2,6 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, File, Form, Request, Response, UploadFile
@@ -22,7 +21,6 @@ from auricle.speech.server.limits import USUAL_MAX_REQUESTS
 from auricle.speech.server.metrics import Metrics
 from auricle.speech.server.speaking import EXPOSED_HEADERS, Delivery, SpeechResponse
 from auricle.speech.server.voices import Cast
-from auricle.speech.stream import NoSpeech
 from auricle.speech.tts import TTS
 from auricle.speech.voice import Voice
 
@@ -57,16 +55,6 @@ def create_app(
     return app
 
 
-def warm_up(tts: TTS, voice: Voice | None) -> None:
-    """Do now what would delay the first request: load the networks, the grammar of numbers and the encoders."""
-    tts.load()
-    with suppress(NoSpeech), tts.stream("It is 9 o'clock.", voice) as stream:
-        samples = next(stream).samples
-        stream.close()
-        for name in FORMATS:
-            list(Encoding(name).stream([samples]))
-
-
 async def _refuse(request: Request, error: Exception) -> Response:
     return as_refusal(error).response()
 
@@ -87,7 +75,7 @@ def _speech_routes(tts: TTS, cast: Cast, metrics: Metrics, max_requests: int) ->
         # In HTTP/1.0, only a length can tell a broken body from a finished one.
         if delivery == "audio" and (not body.stream or request.scope["http_version"] == "1.0"):
             delivery = "whole"
-        return SpeechResponse(stream, encoding, delivery, tts.count_tokens, threads, metrics)
+        return SpeechResponse(stream, encoding, delivery, sum(map(tts.count_tokens, stream.texts)), threads, metrics)
 
     return router
 

@@ -80,9 +80,10 @@ class Guard:
 
 
 def _bounded(path: str, headers: Headers, receive: Receive) -> Receive:
-    """A `receive` that refuses a body which is too large, whether or not its size was declared, or stops coming."""
+    """A `receive` that refuses a body which is too large, whether or not its size was declared, or too slow."""
     most = limits.MAX_UPLOAD_BYTES if path == "/v1/audio/voices" else limits.MAX_JSON_BYTES
     received, complete = 0, False
+    deadline = asyncio.get_running_loop().time() + limits.SENDING_SECONDS
 
     def check(size: int) -> None:
         if size > most:
@@ -91,12 +92,11 @@ def _bounded(path: str, headers: Headers, receive: Receive) -> Receive:
     async def bounded() -> Message:
         nonlocal received, complete
         try:
-            async with asyncio.timeout(None if complete else limits.STALL_SECONDS):
+            async with asyncio.timeout_at(None if complete else deadline + received / limits.MIN_BODY_RATE):
                 message = await receive()
         except TimeoutError:
-            raise Refusal(
-                408, "the request's body stopped coming", "timeout", headers={"Connection": "close"}
-            ) from None
+            cause = f"the request's body came at less than {limits.MIN_BODY_RATE:,} bytes a second"
+            raise Refusal(408, cause, "timeout", headers={"Connection": "close"}) from None
         received += len(message.get("body", b""))
         complete = not message.get("more_body")
         check(received)

@@ -63,13 +63,27 @@ class _Server(uvicorn.Server):
 
 
 class _Connection(H11Protocol):
-    """Drops a client that has stopped reading, which would otherwise hold its place and put off a shutdown for ever."""
+    """Drops a client that is slow to ask or has stopped reading, which uvicorn would wait for, even to shut down."""
 
+    _asking: asyncio.TimerHandle | None = None
     _stalled: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         transport.set_write_buffer_limits(0)
+        self._expect_request()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._expect_request()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        _cancel(self._asking)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self.loop.call_later(limits.PARTING_SECONDS, self._close_if_still_sending)
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -77,5 +91,22 @@ class _Connection(H11Protocol):
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        if self._stalled:
-            self._stalled.cancel()
+        _cancel(self._stalled)
+
+    def _expect_request(self) -> None:
+        """uvicorn's own timer starts only after an answer, and any byte stops it."""
+        _cancel(self._asking)
+        self._asking = self.loop.call_later(limits.SENDING_SECONDS, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+
+    def _close_if_still_sending(self) -> None:
+        if self.cycle is not None and self.cycle.more_body:
+            self.transport.close()
+
+
+def _cancel(timer: asyncio.TimerHandle | None) -> None:
+    if timer:
+        timer.cancel()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, create_model, model_validator
 
-from auricle.speech.options import CHUNK_MODES, Options
+from auricle.speech.options import CHUNK_MODES, MODE_ALIASES, Options
 from auricle.speech.server.errors import Refusal
 from auricle.speech.server.formats import FormatName, Rate
 from auricle.speech.server.limits import MAX_INPUT, MAX_TOKENS
@@ -21,7 +21,7 @@ def _as_field(name: str, default: Any, kind: Any, help: str, range: tuple[float,
     most = MAX_TOKENS if name == "max_tokens" else most
     bounds: dict[str, Any] = {"gt" if above else "ge": least, "le": most if most < math.inf else None}
     if name == "text_chunk_mode":
-        kind = Literal[*CHUNK_MODES, "ja"]
+        kind = Literal[*CHUNK_MODES, *MODE_ALIASES]
     field = Field(default, description=help, **(bounds if kind in (int, float) else {}))
     return (kind | None if default is None else kind), field
 

@@ -5,7 +5,7 @@ import base64
 import json
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any, Literal
@@ -30,7 +30,7 @@ _EVENT_PIECE = 24 << 10  # bytes of audio: some clients read no line longer than
 
 
 class SpeechResponse(Response):
-    """A piece is made only when the last has been sent, so a client that stops reading costs no more and more.
+    """A piece is made only when the last has been sent, so nothing piles up for a client that stops reading.
 
     The status waits for the first piece, so that a failure until then is an ordinary error. After it, a failure leaves
     the body without its end, which every HTTP client reports.
@@ -41,12 +41,12 @@ class SpeechResponse(Response):
         stream: Stream,
         encoding: Encoding,
         delivery: Delivery,
-        count_tokens: Callable[[str], int],
+        text_tokens: int,
         threads: Executor,
         metrics: Metrics,
     ) -> None:
         self._stream, self._encoding, self._delivery = stream, encoding, delivery
-        self._count_tokens, self._threads, self._metrics = count_tokens, threads, metrics
+        self._text_tokens, self._threads, self._metrics = text_tokens, threads, metrics
         self._seconds = 0.0
         self._begun = self._left = False
         self.status_code, self.background = 200, None
@@ -105,8 +105,7 @@ class SpeechResponse(Response):
         for piece in self._bytes():
             parts = (piece[start : start + _EVENT_PIECE] for start in range(0, len(piece), _EVENT_PIECE))
             yield b"".join(_event("speech.audio.delta", {"audio": base64.b64encode(part).decode()}) for part in parts)
-        read = sum(map(self._count_tokens, self._stream.texts))
-        made = sum(len(chunk.codes) for chunk in self._stream.chunks)
+        read, made = self._text_tokens, sum(len(chunk.codes) for chunk in self._stream.chunks)
         usage = {"input_tokens": read, "output_tokens": made, "total_tokens": read + made}
         yield _event("speech.audio.done", {"usage": usage, "truncated": self._truncated()})
 

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from auricle.audio import Audio
-from auricle.audio.read import open_audio
-from auricle.errors import AudioError
-from auricle.speech.options import Options
+from auricle.speech.cloning import read_reference
+from auricle.speech.options import check_transcript
 from auricle.speech.server import limits
 from auricle.speech.server.errors import Refusal, blaming
 from auricle.speech.server.schema import VoiceEntry
 from auricle.speech.tts import TTS
-from auricle.speech.voice import MAX_SECONDS, Voice
+from auricle.speech.voice import Voice
 
 DEFAULT = "default"
 OPENAI_VOICES = (
@@ -50,7 +49,7 @@ class Cast:
         with blaming("name"):
             self._store.path(name)
         with blaming("ref_text"):
-            Options(reference_text=text)
+            check_transcript(text)
         with self._adding:
             with blaming("name", 409, "voice_exists"):
                 self._store.check_free(name)
@@ -70,13 +69,8 @@ class Cast:
 
 
 def _decode(recording: BinaryIO) -> Audio:
-    """No more than it takes to tell that it is too long."""
     with tempfile.TemporaryDirectory(prefix="auricle-") as folder:
         path = Path(folder) / "upload"
         with path.open("wb") as copy:
             shutil.copyfileobj(recording, copy)
-        with open_audio(path) as reader:
-            if reader.rate * reader.channels > limits.MAX_UPLOAD_RATE:
-                detail = f"{reader.channels} channels at {reader.rate} Hz are too many samples: send mono or stereo"
-                raise AudioError("too large", detail)
-            return Audio(reader.read(MAX_SECONDS * reader.rate + 1), reader.rate)
+        return read_reference(path, limits.MAX_UPLOAD_RATE)
