@@ -1,6 +1,7 @@
 import random
 import re
 import textwrap
+from dataclasses import replace
 
 import pytest
 
@@ -8,8 +9,9 @@ from auricle import UsageError
 from auricle.models.moss_tts.prompt import Prompter
 from auricle.speech.chunks import halve, has_words, split_text
 from auricle.speech.cleanup import clean_up
+from auricle.speech.language import language_of
 from auricle.speech.options import CHUNK_MODES, Options
-from auricle.speech.spoken import language_of, normalize
+from auricle.speech.spoken import normalize
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +29,19 @@ def test_spoken_forms_are_upstreams_where_upstream_is_right(expected):
     ours = {
         "I have 3 cats and 1,204 books.": "I have three cats and one thousand two hundred and four books.",
         "他是第2名，吃了1/2个。": "他是第二名，吃了二分之一个。",
-        "42": "42。",
+        "42": "forty two。",
     }
     ours |= {text: text for text in ("J'ai 3 chats et 21 livres.", "猫が3匹います。", "У меня 3 кошки.")}
     for case in expected["text"]["spoken"]:
         assert normalize(case["text"]) == ours.get(case["text"], case["out"])
+
+
+@pytest.mark.parametrize(
+    ("said_before", "said"), [("This is how I sound.", "forty two."), ("我有猫。", "四十二."), ("J'ai un chat.", "42.")]
+)
+def test_a_bare_number_is_in_the_language_of_the_voice(tts, voice, said_before, said):
+    assert tts.stream("42.", replace(voice, text=said_before)).texts == [said]
+    assert tts.stream("42.", voice, reference_text=said_before).texts == [said]
 
 
 def test_spoken_forms_keep_the_rest_of_the_text():
@@ -43,6 +53,14 @@ def test_spoken_forms_keep_the_rest_of_the_text():
     ("text", "said"),
     [
         ("In the 1990s and the '80s, in her 20s.", "In the nineteen nineties and the eighties, in her twenties."),
+        ("In the 70s, 80s and 90s.", "In the seventies, eighties and nineties."),
+        ("The 1980s and 90s gave us 80s music.", "The nineteen eighties and nineties gave us eighties music."),
+        ("They are in their 20s-30s.", "They are in their twenties to thirties."),
+        ("Wait 30s, then 20s or 45s.", "Wait thirty seconds, then twenty seconds or forty five seconds."),
+        ("The 30s timeout took 1m30s.", "The thirty second timeout took one minute thirty seconds."),
+        ("It took 100s of years.", "It took hundreds of years."),
+        ("30s.", "thirty seconds."),
+        ("$5, 3rd, 42 km!", "five dollars, third, forty two kilometers!"),
         ("The war of 1914-1918.", "The war of nineteen fourteen to nineteen eighteen."),
         ("Call 555-1234 now.", "Call five five five, one two three four now."),
         ("Use the 3.11.2 one.", "Use the three point eleven point two one."),

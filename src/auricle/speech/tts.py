@@ -127,30 +127,28 @@ class TTS:
     def _open(self, text: str, voice: VoiceLike, given: dict[str, Any], live: bool) -> Stream:
         began = time.perf_counter()
         options = Options.named(given)
+        _check_text(text)
         transcript = options.reference_text
         if transcript is not None and voice is None:
             raise UsageError("reference_text is what a voice's recording says, so it needs a voice")
         if transcript is not None and options.normalize:
             transcript = normalize(transcript)
-        texts = self._chunks(text, options)
-        chunked = time.perf_counter()
-        reference = None if voice is None else self.voice(voice).codes[:, : options.active_codebooks]
+        speaker = None if voice is None else self.voice(voice)
         voiced = time.perf_counter()
+        texts = self._chunks(text, options, options.reference_text or (speaker.text if speaker else None))
+        chunked = time.perf_counter()
         engine = self._loaded()
         alone = len(texts) == 1 and not engine.scheduler.active
         engine.load(alone=alone, batches=not alone)
-        timings = Timings(text=chunked - began, voice=voiced - chunked, load=time.perf_counter() - voiced)
+        timings = Timings(text=chunked - voiced, voice=voiced - began, load=time.perf_counter() - chunked)
+        reference = speaker.codes[:, : options.active_codebooks] if speaker else None
         script = Script(texts, reference, transcript, options, began, timings)
         return Stream(script, engine, live)
 
-    def _chunks(self, text: str, options: Options) -> list[str]:
-        if not isinstance(text, str):
-            raise UsageError(f"the text must be a string, not {type(text).__name__}")
-        if len(text) > MAX_TEXT:
-            raise UsageError(f"the text has more than {MAX_TEXT:,} characters, which is the most")
+    def _chunks(self, text: str, options: Options, said_before: str | None) -> list[str]:
         by_lines = options.text_chunk_mode == "endline"  # clean-up would join them
         if options.normalize:
-            text = normalize(text, keep_lines=by_lines)
+            text = normalize(text, by_lines, said_before)
         if not has_words(text):
             raise UsageError("the text has nothing to say: it needs a letter or a digit")
         texts = split_text(text, options.text_chunk_mode, options.text_chunk_size, self.count_tokens)
@@ -176,6 +174,13 @@ class TTS:
         global_settings, local_settings = (with_weights(generation, own) for own in self._weight_types)
         assert self.codec.checkpoint
         return Engine(self._checkpoint, global_settings, local_settings, self.codec.checkpoint, decoding)
+
+
+def _check_text(text: str) -> None:
+    if not isinstance(text, str):
+        raise UsageError(f"the text must be a string, not {type(text).__name__}")
+    if len(text) > MAX_TEXT:
+        raise UsageError(f"the text has more than {MAX_TEXT:,} characters, which is the most")
 
 
 def _codec_inside(checkpoint: Checkpoint) -> str | None:
