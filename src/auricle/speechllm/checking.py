@@ -1,9 +1,8 @@
 """Try every row before any training, and measure the mix."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 import numpy as np
 
@@ -81,7 +80,6 @@ def check(
 
     Ranks can share the work, given a `gather` that joins the lists of all of them.
     """
-    firsts = list(accumulate((len(share.manifest) for share in dataset.shares), initial=0))
 
     def try_rows(task: tuple[Share, int, range]) -> _Chunk:
         share, first, numbers = task
@@ -97,7 +95,7 @@ def check(
             chunk.notes += [*row.notes, *example.notes]
         return chunk
 
-    tasks = list(_tasks(dataset.shares, firsts))[rank::world_size]
+    tasks = list(_tasks(dataset))[rank::world_size]
     own, hours = [], 0.0
     for chunk in spread(try_rows, tasks, threads or usable_cores()):
         own.append(chunk)
@@ -105,24 +103,26 @@ def check(
         if progress:
             progress(Progress(len(own) / len(tasks), hours))
     chunks = sorted(gather(own), key=lambda chunk: chunk.first)
-    measures = np.zeros((firsts[-1], 3), np.int64)
+    measures = np.zeros((dataset.firsts[-1], 3), np.int64)
     for chunk in chunks:
         measures[chunk.first : chunk.first + len(chunk.measures)] = chunk.measures
     return Report(
         lengths=measures[:, 0].copy(),
         faults=[fault for chunk in chunks for fault in chunk.faults],
         notes=[note for chunk in chunks for note in chunk.notes],
-        mix=[_mix(share, measures[first + share.rows()]) for share, first in zip(dataset.shares, firsts, strict=False)],
+        mix=[_mix(share, measures[first:]) for share, first in zip(dataset.shares, dataset.firsts, strict=False)],
     )
 
 
-def _tasks(shares: Sequence[Share], firsts: Sequence[int]) -> Iterator[tuple[Share, int, range]]:
-    for share, first in zip(shares, firsts, strict=False):
+def _tasks(dataset: AudioTextDataset) -> Iterator[tuple[Share, int, range]]:
+    for share, first in zip(dataset.shares, dataset.firsts, strict=False):
         rows = range(len(share.manifest) if len(share) else 0)
         yield from ((share, first, rows[start : start + _CHUNK_ROWS]) for start in rows[::_CHUNK_ROWS])
 
 
 def _mix(share: Share, measures: Array) -> Mix:
+    """`measures` begins with the share's manifest."""
+    measures = measures[share.rows()]
     tokens, answer_tokens, samples = measures.sum(axis=0).tolist()
     rows = int(np.count_nonzero(measures[:, 0]))
     return Mix(share.manifest.source, share.ratio, rows, samples / SAMPLE_RATE / 3600, tokens, answer_tokens)

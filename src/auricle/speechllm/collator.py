@@ -15,12 +15,14 @@ from auricle.errors import AudioError, UsageError
 from auricle.files import PathLike
 from auricle.models.whisper.mel import HOP, PIECE_FRAMES, PIECE_SAMPLES, RATE, pad_piece
 from auricle.models.whisper.model import PIECE_STATES, SPARE_STATES
+from auricle.speechllm.config import Config
 from auricle.speechllm.features import Heard, hear
 from auricle.speechllm.rows import Clip, Note, Tally, blaming, parts_of
 from auricle.speechllm.slots import AudioLengths, audio_token_count, expand_audio_locator
 from auricle.speechllm.stored import StoredFeatures
 
 NO_LABEL = -100
+USUAL_PLACEHOLDER = "<|vision_pad|>"
 
 Batch = dict[str, Any]
 
@@ -52,11 +54,11 @@ class Collator:
         self,
         tokenizer: Any,
         feature_extractor: Any,
-        audio_locator: str = "<|AUDIO|>",
-        placeholder_token: str = "<|vision_pad|>",
-        max_seq_length: int = 1024,
-        max_audio_seconds: float = 30,
-        n_downsample: int = 2,
+        audio_locator: str = Config.audio_locator,
+        placeholder_token: str = USUAL_PLACEHOLDER,
+        max_seq_length: int = Config.max_seq_length,
+        max_audio_seconds: float = Config.max_audio_seconds,
+        n_downsample: int = Config.n_downsample,
         for_generation: bool = False,
         *,
         truncate: bool = False,
@@ -204,7 +206,7 @@ class Collator:
         self._locator_id: int = tokenizer.convert_tokens_to_ids(self.audio_locator)
         self._placeholder_id: int = vocabulary[self.placeholder_token]
         self._eos_id: int = tokenizer.eos_token_id
-        self._pad_id: int = self._eos_id if tokenizer.pad_token is None else tokenizer.pad_token_id
+        self._pad_id = pad_id_of(tokenizer)
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._control = re.compile("|".join(map(re.escape, [self.audio_locator, *special])))
         self._ids("")  # a first call may change the tokenizer's settings, which threads must not do at once
@@ -219,3 +221,7 @@ class Collator:
         if self.truncate and self._limit < PIECE_SAMPLES:
             raise UsageError("stored features can be cut at 30 s only: leave out the corpus or max_audio_seconds")
         return stored
+
+
+def pad_id_of(tokenizer: Any) -> int:
+    return tokenizer.eos_token_id if tokenizer.pad_token is None else tokenizer.pad_token_id

@@ -79,7 +79,9 @@ class AudioTextDataset(Dataset[Row]):
         self.require_audio = require_audio
         self.notes = Tally()
         self.shares = [Share(Manifest(path), ratio) for path, ratio in zip(paths, self.ratios, strict=True)]
-        self._starts = [0, *accumulate(map(len, self.shares))]
+        self._starts = [0, *accumulate(map(len, self.shares))]  # in an epoch
+        # Among the rows of all manifests, one after another: each one's first, and then the number of all.
+        self.firsts = [0, *accumulate(len(share.manifest) for share in self.shares)]
         for share in self.shares:
             if share.ratio and not len(share):
                 rows = len(share.manifest)
@@ -112,9 +114,8 @@ class AudioTextDataset(Dataset[Row]):
         return row
 
     def sources(self) -> Array:
-        """For each index of this epoch, its row's number among the rows of all manifests, one after another."""
-        firsts = accumulate((len(share.manifest) for share in self.shares), initial=0)
-        parts = [first + share.rows() for first, share in zip(firsts, self.shares, strict=False)]
+        """For each index of this epoch, its row's number among the rows of all manifests."""
+        parts = [first + share.rows() for first, share in zip(self.firsts, self.shares, strict=False)]
         return np.concatenate([np.empty(0, np.int64), *parts])
 
     def read(self, manifest: Manifest, number: int) -> Row:

@@ -19,7 +19,7 @@ from auricle.models.whisper.network import encoder
 from auricle.runtime.checkpoint import Checkpoint
 from auricle.runtime.graph import check_tensors
 from auricle.speechllm.adapter import read_adapter, write_adapter
-from auricle.speechllm.collator import NO_LABEL, Batch, Collator
+from auricle.speechllm.collator import NO_LABEL, Batch, Collator, pad_id_of
 from auricle.speechllm.config import Config
 from auricle.speechllm.labelled import logits_at
 from auricle.speechllm.packed import allow_packing
@@ -127,13 +127,12 @@ class SpeechLLM(nn.Module):
         tokenizer = self.tokenizer if tokenizer is None else tokenizer
         inputs = {key: value for key, value in batch.items() if key not in ("attention_mask", "labels")}
         embeds = self.build_inputs_embeds(**inputs)
-        pad_id = tokenizer.eos_token_id if tokenizer.pad_token is None else tokenizer.pad_token_id
         return self.llm.generate(
             inputs_embeds=embeds,
             attention_mask=batch["attention_mask"].to(embeds.device),
             max_new_tokens=max_new_tokens,
             do_sample=do_sample,
-            **{"eos_token_id": tokenizer.eos_token_id, "pad_token_id": pad_id} | options,
+            **{"eos_token_id": tokenizer.eos_token_id, "pad_token_id": pad_id_of(tokenizer)} | options,
         )
 
     def encode_audio(self, input_features: Tensor) -> Tensor:

@@ -6,12 +6,10 @@ from typing import Any
 from auricle.errors import AuricleError
 from auricle.models.whisper.mel import whisper_config
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.speechllm.collator import Collator
+from auricle.speechllm.collator import USUAL_PLACEHOLDER, Collator
 from auricle.speechllm.config import Config
 from auricle.speechllm.dataset import AudioTextDataset
 from auricle.speechllm.manifests import ManifestEntry
-
-_USUAL_PLACEHOLDER = "<|vision_pad|>"
 
 
 def pretrained(auto_class: Any, llm_id: str, **options: Any) -> Any:
@@ -40,7 +38,7 @@ def make_dataset(config: Config, entries: Iterable[ManifestEntry]) -> AudioTextD
 
 def make_collator(config: Config, tokenizer: Any, mels: int | None = None, **options: Any) -> Collator:
     """`options` are the collator's own, and win over the config. `mels` is by default the encoder's."""
-    usual = _USUAL_PLACEHOLDER if _USUAL_PLACEHOLDER in tokenizer.get_vocab() else tokenizer.eos_token
+    usual = USUAL_PLACEHOLDER if USUAL_PLACEHOLDER in tokenizer.get_vocab() else tokenizer.eos_token
     settings: dict[str, Any] = {
         "audio_locator": config.audio_locator,
         "placeholder_token": config.placeholder_token or usual,  # any will do, as its embedding is overwritten

@@ -34,7 +34,7 @@ class TokenBudgetSampler(Sampler[list[int]]):
     ) -> None:
         self.dataset = dataset
         self.lengths = np.asarray(lengths, np.int64)
-        if len(self.lengths) != (rows := sum(len(share.manifest) for share in dataset.shares)):
+        if len(self.lengths) != (rows := dataset.firsts[-1]):
             raise UsageError(f"the manifests have {rows} rows, and there are {len(self.lengths)} lengths")
         if max_tokens is None and max_rows is None:
             raise UsageError("give max_tokens, max_rows or both")
