@@ -6,6 +6,7 @@ Neither can do all: libsndfile stops early in some MP3 files, and FFmpeg reads b
 
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,9 +24,13 @@ if TYPE_CHECKING:
 BLOCK_SAMPLES = 1 << 19  # over all channels
 _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"NIST", b".snd", b"caff")
 _PCM = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # FLAC's subtypes are PCM_ too
+_FITS_16_BITS = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
 _UNKNOWN_LENGTH = 1 << 62
 _MAX_LEAP_SECONDS = 0.15  # timestamps jitter by up to a packet
 _MAX_FRAMING_BYTES = 256  # between two packets
+_MAX_WAIT_SECONDS = 0.2  # for a turn, so that a decoder that hangs does not hold up the others
+
+_turn = threading.Lock()
 
 
 @dataclass
@@ -67,19 +72,20 @@ def _open_pcm(file: BinaryIO) -> soundfile.SoundFile | None:
 
 def _libsndfile(sound: soundfile.SoundFile) -> Decoder:
     position = 0
+    short = sound.subtype in _FITS_16_BITS  # NumPy turns those into floats several times as fast as libsndfile
 
     def blocks() -> Iterator[Floats]:
         nonlocal position
         while position < sound.frames:
             wanted = min(BLOCK_SAMPLES // sound.channels, sound.frames - position)
             try:
-                block = sound.read(wanted, dtype="float32", always_2d=True)
+                block = sound.read(wanted, dtype="int16" if short else "float32", always_2d=True)
             except soundfile.LibsndfileError as error:
                 raise _damaged(error.error_string) from None
             if len(block) < wanted:
                 raise _ends_early((position + len(block)) / sound.samplerate, sound.frames / sound.samplerate)
             position += wanted
-            yield block
+            yield block * np.float32(1 / 32768) if short else block
 
     def seek(frame: int) -> int:
         nonlocal position
@@ -115,7 +121,7 @@ def _ffmpeg(file: BinaryIO) -> Iterator[Decoder]:
         seconds = seconds or (container.duration or 0) / av.time_base
         expected = round(seconds * first.sample_rate) or None
         promised = expected if container.format.name == "flac" else None
-        blocks = _blocks(first, frames, promised)
+        blocks = _in_turns(_blocks(first, frames, promised))
         yield Decoder(first.sample_rate, first.layout.nb_channels, expected, blocks)
 
 
@@ -135,11 +141,11 @@ def _packets(container: "av.container.InputContainer", stream: "av.AudioStream")
     watched = ogg or (container.format.name.startswith("matroska") and len(container.streams) == 1)
     tick, due, end = float(stream.time_base or 0), None, 0
     for packet in container.demux(stream):
-        if watched and packet.pts is not None:
-            leaps = due is not None and (packet.pts - due) * tick > _MAX_LEAP_SECONDS
+        if watched and (start := packet.pts) is not None:
+            leaps = due is not None and (start - due) * tick > _MAX_LEAP_SECONDS
             if leaps and (ogg or (packet.pos or 0) - end > _MAX_FRAMING_BYTES):
-                raise _damaged(f"the sound before {packet.pts * tick:.1f} s is missing")
-            due, end = packet.pts + (packet.duration or 0), (packet.pos or 0) + packet.size
+                raise _damaged(f"the sound before {start * tick:.1f} s is missing")
+            due, end = start + (packet.duration or 0), (packet.pos or 0) + packet.size
         yield packet
     if watched and not ogg and due is not None and (container.duration or 0) / 1e6 - due * tick > 2 * _MAX_LEAP_SECONDS:
         raise _damaged(f"the sound after {due * tick:.1f} s is missing")
@@ -172,22 +178,39 @@ def _blocks(first: "av.AudioFrame", rest: Iterator["av.AudioFrame"], promised: i
     import av
 
     rate, channels = first.sample_rate, first.layout.nb_channels
-    shape = (rate, channels, first.format.name)
     queue, to_floats = av.AudioFifo(), av.AudioResampler(format="flt")
-    done = 0
-    for frame in itertools.chain([first], rest, [None]):
-        if frame is not None:
-            if (frame.sample_rate, frame.layout.nb_channels, frame.format.name) != shape:
-                raise AudioError("unsupported", f"its rate or channels change at {(done + queue.samples) / rate:.1f} s")
+    frames, wanted = itertools.chain([first], rest), BLOCK_SAMPLES // channels
+    while True:
+        for frame in frames:
             frame.pts = None
-            queue.write(frame)
-        if (frame is None or queue.samples * channels >= BLOCK_SAMPLES) and (joined := queue.read()):
-            done += joined.samples
-            for block in to_floats.resample(joined):
-                values = np.frombuffer(cast(bytes, block.planes[0]), np.float32, block.samples * channels)
-                yield values.reshape(-1, channels)
-    if promised and done < promised:
-        raise _ends_early(done / rate, promised / rate)
+            try:
+                queue.write(frame)
+            except ValueError:
+                seconds = queue.samples_written / rate
+                raise AudioError("unsupported", f"its rate or channels change at {seconds:.1f} s") from None
+            if queue.samples >= wanted:
+                break
+        if not (joined := queue.read()):
+            break
+        for block in to_floats.resample(joined):
+            values = np.frombuffer(cast(bytes, block.planes[0]), np.float32, block.samples * channels)
+            yield values.reshape(-1, channels)
+    if promised and queue.samples_read < promised:
+        raise _ends_early(queue.samples_read / rate, promised / rate)
+
+
+def _in_turns(blocks: Iterator[Floats]) -> Iterator[Floats]:
+    """PyAV lets go of Python's lock four times a packet, so two threads that decode at once are slower than one."""
+    while True:
+        taken = _turn.acquire(timeout=_MAX_WAIT_SECONDS)
+        try:
+            block = next(blocks, None)
+        finally:
+            if taken:
+                _turn.release()
+        if block is None:
+            return
+        yield block
 
 
 def _damaged(cause: str) -> AudioError:
