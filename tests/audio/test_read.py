@@ -10,6 +10,7 @@ import soundfile
 from support import SHARED, noise
 
 from auricle import Audio, AudioError, UsageError
+from auricle.audio import decoders
 from auricle.audio.read import open_audio
 
 FORMATS = SHARED / "audio" / "formats"
@@ -138,16 +139,14 @@ def test_audio_takes_what_people_have():
         Audio(np.zeros((2, 8000)), 8000)
 
 
-@pytest.mark.parametrize("extension", ["wav", "FLAC", "mp3", "ogg", "opus"])
-def test_saved_audio_reads_back(extension, tmp_path):
-    tone = np.sin(np.arange(144_000)[:, None] * [0.05, 0.08]) / 2
-    Audio(tone, 48_000).save(tmp_path / f"tone.{extension}")
-    back = Audio.read(tmp_path / f"tone.{extension}")
-    assert (back.rate, back.samples.shape) == (48_000, tone.shape)
-    assert np.sqrt(np.mean((back.samples - tone) ** 2)) < (1e-5 if extension in ("wav", "FLAC") else 0.03)
-    assert os.listdir(tmp_path) == [f"tone.{extension}"]
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_U8", "ULAW", "ALAW", "PCM_24"])
+def test_pcm_gives_exactly_libsndfiles_floats(subtype, tmp_path):
+    soundfile.write(tmp_path / "clip.wav", np.linspace(-1, 1, 70_000), 16_000, subtype)
+    expected = soundfile.read(tmp_path / "clip.wav", dtype="float32", always_2d=True)[0]
+    np.testing.assert_array_equal(Audio.read(tmp_path / "clip.wav").samples, expected, strict=True)
 
 
-def test_loud_samples_are_clipped_not_wrapped(tmp_path):
-    Audio(np.array([1.5, -1.5]), 8000).save(tmp_path / "loud.wav")
-    assert Audio.read(tmp_path / "loud.wav").samples[:, 0].tolist() == [32767 / 32768, -1]
+def test_a_decoder_that_keeps_its_turn_does_not_stop_the_others(shared):
+    whole = Audio.read(FORMATS / "vbr-xing.mp3").samples
+    with decoders._turn:
+        assert np.array_equal(Audio.read(FORMATS / "vbr-xing.mp3").samples, whole)

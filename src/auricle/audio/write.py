@@ -1,27 +1,17 @@
 """Write blocks of samples to a file, atomically."""
 
-import io
 import struct
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import soundfile
 
 from auricle.audio.arrays import Floats
+from auricle.audio.encoders import ENCODERS, to_pcm16
 from auricle.errors import AuricleError, UsageError
 from auricle.files import replacing
 
-# extension: libsndfile's format and subtype
-FORMATS = {
-    ".wav": ("WAV", "PCM_16"),
-    ".flac": ("FLAC", "PCM_16"),
-    ".mp3": ("MP3", "MPEG_LAYER_III"),
-    ".ogg": ("OGG", "VORBIS"),
-    ".opus": ("OGG", "OPUS"),
-}
 _SIGNATURE = "Made by auricle"  # a file's comment
 _MAX_WAV_BYTES = 2**32 - 1
 _BLOCK_FRAMES = 1 << 16  # libsndfile's Vorbis encoder overflows the stack on a long write
@@ -29,8 +19,8 @@ _BLOCK_FRAMES = 1 << 16  # libsndfile's Vorbis encoder overflows the stack on a 
 
 def check_output(path: Path) -> None:
     """Refuse a path that cannot be written, before any work is done for it."""
-    if path.suffix.lower() not in FORMATS:
-        raise UsageError(f"cannot tell a format from the name {path}: end it in one of {', '.join(FORMATS)}")
+    if path.suffix.lower() not in ENCODERS:
+        raise UsageError(f"cannot tell a format from the name {path}: end it in one of {', '.join(ENCODERS)}")
     if path.is_dir():
         raise UsageError(f"cannot write {path}: it is a folder")
 
@@ -39,9 +29,9 @@ def check_ours(path: Path) -> None:
     """Refuse to replace a file, unless it is empty or `write_audio` signed it."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
-    if path.is_file():
-        with suppress(soundfile.LibsndfileError), path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            if sound.comment == _SIGNATURE:
+    if path.is_file() and (encoder := ENCODERS.get(path.suffix.lower())):
+        with path.open("rb") as file:
+            if encoder.comment(file) == _SIGNATURE:
                 return
     raise UsageError(f"{path} exists, and auricle did not write it: remove it, or choose another name")
 
@@ -65,28 +55,13 @@ def stream_wav(file: BinaryIO, blocks: Iterable[Floats], rate: int, channels: in
 def write_audio(path: Path, blocks: Iterable[Floats], rate: int, channels: int, signed: bool = False) -> None:
     """Write `blocks` [frames, channels], clipped to full scale, in the format of the path's extension."""
     check_output(path)
-    container, subtype = FORMATS[path.suffix.lower()]
-    try:
-        soundfile.SoundFile(io.BytesIO(), "w", rate, channels, subtype, format=container).close()
-    except soundfile.LibsndfileError:
-        raise UsageError(f"{path.suffix} cannot hold {channels} channels at {rate} Hz: use .wav") from None
+    encoder = ENCODERS[path.suffix.lower()]
+    if not encoder.holds(rate, channels):
+        raise UsageError(f"{path.suffix} cannot hold {channels} channels at {rate} Hz: use .wav")
     path.parent.mkdir(parents=True, exist_ok=True)
+    parts = (block[start : start + _BLOCK_FRAMES] for block in blocks for start in range(0, len(block), _BLOCK_FRAMES))
     try:
-        with (
-            replacing(path) as temporary,
-            temporary.open("w+b") as file,
-            soundfile.SoundFile(file.fileno(), "w", rate, channels, subtype, format=container, closefd=False) as sound,
-        ):
-            if signed:
-                sound.comment = _SIGNATURE
-            for block in blocks:
-                for start in range(0, len(block), _BLOCK_FRAMES):
-                    part = block[start : start + _BLOCK_FRAMES]
-                    sound.write(to_pcm16(part) if subtype == "PCM_16" else np.clip(part, -1, 1))
+        with replacing(path) as temporary:
+            encoder.write(temporary, parts, rate, channels, _SIGNATURE if signed else None)
     except soundfile.LibsndfileError as error:
         raise AuricleError(f"cannot write {path}: {error.error_string} Is the disk full?") from None
-
-
-def to_pcm16(samples: Floats) -> np.typing.NDArray[np.int16]:
-    """The inverse of reading, which divides by 32768."""
-    return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)

@@ -1,0 +1,126 @@
+"""The two encoders, and the formats that each writes.
+
+FFmpeg (inside PyAV) writes MP3 and Opus, with the same codecs as libsndfile in under a third of the time.
+libsndfile writes the rest: it loads sooner, and PyAV has no good Vorbis encoder.
+"""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from auricle.audio.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    import av
+
+LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
+_BITS_PER_SAMPLE = 1.25  # 120 kbit/s in stereo at 48 kHz
+
+
+@dataclass(frozen=True)
+class Libsndfile:
+    container: str
+    subtype: str
+
+    def holds(self, rate: int, channels: int) -> bool:
+        try:
+            soundfile.SoundFile(io.BytesIO(), "w", rate, channels, self.subtype, format=self.container).close()
+        except soundfile.LibsndfileError:
+            return False
+        return True
+
+    def write(self, path: Path, blocks: Iterable[Floats], rate: int, channels: int, comment: str | None) -> None:
+        kind = {"format": self.container, "subtype": self.subtype}
+        with (
+            path.open("w+b") as file,
+            soundfile.SoundFile(file.fileno(), "w", rate, channels, closefd=False, **kind) as sound,
+        ):
+            if comment:
+                sound.comment = comment
+            for block in blocks:
+                sound.write(to_pcm16(block) if self.subtype == "PCM_16" else np.clip(block, -1, 1))
+
+    def comment(self, file: BinaryIO) -> str | None:
+        try:
+            with soundfile.SoundFile(file) as sound:
+                return sound.comment
+        except soundfile.LibsndfileError:
+            return None
+
+
+@dataclass(frozen=True)
+class FFmpeg:
+    container: str
+    codec: str
+    most_channels: int
+    quality: int | None = None  # on the codec's own scale, in place of a bit rate
+
+    def holds(self, rate: int, channels: int) -> bool:
+        import av
+
+        return channels <= self.most_channels and rate in (av.Codec(self.codec, "w").audio_rates or [])
+
+    def write(self, path: Path, blocks: Iterable[Floats], rate: int, channels: int, comment: str | None) -> None:
+        import av
+
+        if self.quality is None:
+            options = {"b": str(round(_BITS_PER_SAMPLE * rate * channels))}
+        else:
+            options = {"flags": "+qscale", "global_quality": f"{self.quality}*QP2LAMBDA"}
+        try:
+            with av.open(str(path.absolute()), "w", format=self.container) as container:  # a relative "a:b" is a URL
+                if comment:
+                    container.metadata["comment"] = comment
+                stream = container.add_stream(self.codec, rate, options, layout=LAYOUTS[channels])
+                assert isinstance(stream, av.AudioStream)
+                stream.format = next(kind for kind in stream.codec.audio_formats or [] if kind.packed.name == "flt")
+                container.start_encoding()
+                position = 0
+                for block in blocks:
+                    container.mux(stream.encode(as_frame(np.clip(block, -1, 1), rate, position)))
+                    position += len(block)
+                container.mux(stream.encode(None))
+        except av.FFmpegError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+
+    def comment(self, file: BinaryIO) -> str | None:
+        import av
+
+        try:
+            with av.open(file, "r", format=self.container, metadata_errors="replace") as container:
+                tags = [container.metadata, *(stream.metadata for stream in container.streams)]  # Ogg's are a stream's
+                return next((own["comment"] for own in tags if "comment" in own), None)
+        except (av.FFmpegError, OSError):
+            return None
+
+
+ENCODERS: dict[str, Libsndfile | FFmpeg] = {
+    ".wav": Libsndfile("WAV", "PCM_16"),
+    ".flac": Libsndfile("FLAC", "PCM_16"),
+    ".mp3": FFmpeg("mp3", "libmp3lame", most_channels=2, quality=4),
+    ".ogg": Libsndfile("OGG", "VORBIS"),
+    ".opus": FFmpeg("ogg", "libopus", most_channels=len(LAYOUTS)),
+}
+
+
+def to_pcm16(samples: Floats) -> NDArray[np.int16]:
+    """The inverse of reading, which divides by 32768."""
+    scaled = samples * 32768
+    return np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype(np.int16)
+
+
+def as_frame(samples: Array, rate: int, position: int) -> "av.AudioFrame":
+    """Float32 or int16 [frames, channels] that begin at sample `position`, for FFmpeg."""
+    import av
+
+    kind = "flt" if samples.dtype == np.float32 else "s16"
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format=kind, layout=LAYOUTS[samples.shape[1]])
+    frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), position
+    return frame
