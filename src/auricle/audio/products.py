@@ -8,6 +8,7 @@ import numpy as np
 from auricle.audio.arrays import Floats
 
 _MOST_MULTIPLICATIONS = 1 << 18  # in a product that OpenBLAS does not share out
+_BAND_COLUMNS = 16
 
 
 def product(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
@@ -18,3 +19,22 @@ def product(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
     np.matmul(left[:whole].reshape(-1, rows, len(right)), right, out=out[:whole].reshape(-1, rows, out.shape[1]))
     np.matmul(left[whole:], right, out=out[whole:])
     return out
+
+
+class Banded:
+    """A matrix whose columns are zero but for a few neighbouring rows, as mel filters are. The zeros cost nothing."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._width = matrix.shape[1]
+        self._bands = []
+        for columns in (slice(start, start + _BAND_COLUMNS) for start in range(0, self._width, _BAND_COLUMNS)):
+            used = np.flatnonzero(matrix[:, columns].any(axis=1))
+            rows = slice(used[0], used[-1] + 1)
+            self._bands.append((rows, columns, matrix[rows, columns].copy()))
+
+    def __call__(self, left: Floats, out: Floats | None = None) -> Floats:
+        """`left @ matrix`. `left` may lack the last columns, where only zeros would meet them."""
+        out = np.empty((len(left), self._width), np.float32) if out is None else out
+        for rows, columns, band in self._bands:
+            product(left[:, rows], band, out[:, columns])
+        return out

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from auricle.audio.arrays import Array, Floats
+from auricle.audio.products import Banded
 
 _PASS_VALUES = 1 << 17  # windowed samples transformed at a time, to stay in the cache
 
@@ -50,3 +51,9 @@ def slaney_filters(rate: int, size: int, bands: int, top_hz: float) -> Floats:
     edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * log_step))
     filters = triangles(edges, np.fft.rfftfreq(size, 1 / rate))
     return (filters * 2 / (edges[2:] - edges[:-2])).astype(np.float32)
+
+
+@lru_cache
+def slaney_bank(rate: int, size: int, bands: int, top_hz: float) -> Banded:
+    """`slaney_filters`, to be called on spectra."""
+    return Banded(slaney_filters(rate, size, bands, top_hz))
