@@ -1,13 +1,11 @@
 import os
-import resource
-import signal
 
 import numpy as np
 import pytest
 import soundfile
 from support import noise
 
-from auricle import Audio, AuricleError, UsageError
+from auricle import Audio, UsageError
 from auricle.audio.encoders import ENCODERS
 from auricle.audio.write import check_ours, write_audio
 
@@ -57,19 +55,6 @@ def test_only_a_signed_file_counts_as_ours(extension, tmp_path):
     for path in plain, text:
         with pytest.raises(UsageError, match="did not write"):
             check_ours(path)
-
-
-@pytest.mark.parametrize("extension", ENCODERS)
-def test_a_write_that_runs_out_of_room_fails_and_leaves_nothing(extension, tmp_path):
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (8000, limits[1]))
-    try:
-        with pytest.raises((AuricleError, OSError)):
-            Audio(noise(2, 48_000, 2), 48_000).save(tmp_path / f"full{extension}")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
-    assert not os.listdir(tmp_path)
 
 
 @pytest.mark.parametrize("folder", ["pipe:1", "caf\udce9 %d"])

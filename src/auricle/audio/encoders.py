@@ -4,8 +4,11 @@ FFmpeg (inside PyAV) writes MP3 and Opus, with the same codecs as libsndfile in 
 libsndfile writes the rest: it loads sooner, and PyAV has no good Vorbis encoder.
 """
 
+import errno
 import io
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +19,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from auricle.audio.arrays import Array, Floats
+from auricle.files import NO_ROOM
 
 if TYPE_CHECKING:
     import av
@@ -40,6 +44,7 @@ class Libsndfile:
         kind = {"format": self.container, "subtype": self.subtype}
         with (
             path.open("w+b") as file,
+            _noticing_failed_writes(path),
             soundfile.SoundFile(file.fileno(), "w", rate, channels, closefd=False, **kind) as sound,
         ):
             if comment:
@@ -53,6 +58,19 @@ class Libsndfile:
                 return sound.comment
         except soundfile.LibsndfileError:
             return None
+
+
+@contextmanager
+def _noticing_failed_writes(path: Path) -> Iterator[None]:
+    """libsndfile says nothing of an Ogg page, or a last FLAC frame, that it could not write. Only errno does."""
+    soundfile._ffi.errno = 0  # cffi keeps one for each thread, which only its own calls change
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        raise OSError(errno.EIO, error.error_string, str(path)) from None
+    finally:
+        if (number := soundfile._ffi.errno) in (*NO_ROOM, errno.EIO, errno.EROFS, errno.ESTALE):
+            raise OSError(number, os.strerror(number), str(path))
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-import soundfile
-
 from auricle.audio.arrays import Floats
 from auricle.audio.encoders import ENCODERS, to_pcm16
-from auricle.errors import AuricleError, UsageError
+from auricle.errors import UsageError
 from auricle.files import replacing
 
 _SIGNATURE = "Made by auricle"  # a file's comment
@@ -60,8 +58,5 @@ def write_audio(path: Path, blocks: Iterable[Floats], rate: int, channels: int, 
         raise UsageError(f"{path.suffix} cannot hold {channels} channels at {rate} Hz: use .wav")
     path.parent.mkdir(parents=True, exist_ok=True)
     parts = (block[start : start + _BLOCK_FRAMES] for block in blocks for start in range(0, len(block), _BLOCK_FRAMES))
-    try:
-        with replacing(path) as temporary:
-            encoder.write(temporary, parts, rate, channels, _SIGNATURE if signed else None)
-    except soundfile.LibsndfileError as error:
-        raise AuricleError(f"cannot write {path}: {error.error_string} Is the disk full?") from None
+    with replacing(path) as temporary:
+        encoder.write(temporary, parts, rate, channels, _SIGNATURE if signed else None)
