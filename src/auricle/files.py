@@ -92,6 +92,15 @@ def check_vacant(folder: Path, marks: tuple[str, ...], kind: str) -> None:
         raise UsageError(f"{folder} is not {kind} that auricle wrote, and holds {others[0]!r}: choose an empty folder")
 
 
+def read_text(file: PathLike | int, most: int = -1) -> str:
+    """Up to `most` characters of a user's text, from a path or a descriptor. Raises UnicodeDecodeError unless UTF-8."""
+    with open(file, encoding="utf-8-sig", closefd=not isinstance(file, int)) as opened:
+        text = opened.read(most)
+    if "\0" in text:  # UTF-16 with no byte-order mark
+        raise UnicodeDecodeError("utf-8", b"\0", 0, 1, "a text has no zero bytes")
+    return text
+
+
 def write_text(target: Path, text: str, *, scratch: Path | None = None) -> None:
     with replacing(target, scratch=scratch) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")

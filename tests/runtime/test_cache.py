@@ -85,3 +85,12 @@ def test_new_weights_or_source_are_never_served_from_the_cache(machine):
 def test_weights_that_do_not_fit_are_named(machine):
     machine.set_weights([[1, 2, 3]])
     assert b"weight is [1, 3], not [1, 2]" in machine.start().communicate()[1]
+
+
+@pytest.mark.large
+def test_a_network_that_is_saved_without_its_last_bytes_is_not_kept(machine):
+    assert machine.result() == 3
+    (graph,) = machine.folder.glob("home/cache/networks/*/network.xml")
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({graph.stat().st_size - 5}, -1))"
+    (machine.folder / "toy.py").write_text(BUILDER + limit)
+    assert b"cannot write the compile cache" in machine.start().communicate()[1]

@@ -4,7 +4,9 @@ Those files import what does the work inside their functions, so that `--help` i
 """
 
 import logging
+import os
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 from typing import Any
@@ -24,6 +26,12 @@ class _Commands(click.Group):
         except (AuricleError, OSError, MemoryError) as error:
             click.echo(f"Error: {_message(error)}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
+        except KeyboardInterrupt:
+            raise _Interrupted from None
+
+
+class _Interrupted(BaseException):
+    """Carries a Ctrl-C past click, which would report it as an ordinary failure."""
 
 
 class _ToStderr(logging.Handler):
@@ -34,8 +42,11 @@ class _ToStderr(logging.Handler):
 
 
 def _message(error: Exception) -> str:
+    from auricle.files import NO_ROOM
+
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        advice = ". Make room, and run the command again." if error.errno in NO_ROOM else ""
+        return (f"{error.filename}: {error.strerror}" if error.filename else error.strerror) + advice
     return "there is not enough memory" if isinstance(error, MemoryError) else str(error)
 
 
@@ -60,8 +71,20 @@ for _file in pkgutil.iter_modules(__path__):
         commands.add_command(_command)
 
 
+def _leave_ascii() -> None:
+    """Start again in Python's UTF-8 mode. Otherwise a name would give another id here than in any usual locale."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def main() -> None:
+    _leave_ascii()
     log = logging.getLogger("auricle")
     log.addHandler(_ToStderr())
     log.setLevel(logging.INFO)
-    commands(prog_name="auricle")
+    try:
+        commands(prog_name="auricle")
+    except _Interrupted:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second one ends it at once
+        sys.excepthook = lambda *_: print("\nInterrupted.", file=sys.stderr)
+        raise KeyboardInterrupt from None  # Python then ends by the signal, which alone stops a shell's loop too

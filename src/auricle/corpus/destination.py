@@ -86,9 +86,9 @@ class Stems:
         if (extension := PurePosixPath(name).suffix).lower() in AUDIO_EXTENSIONS:
             name = name.removesuffix(extension)
         stem = "/".join(map(_safe, (name + at + start).split("/", _MAX_DEPTH)))
-        if _folded(stem) in self._taken:
+        if folded(stem) in self._taken:
             stem += "-" + text_digest(row_id)[:12]
-        self._taken.add(_folded(stem))
+        self._taken.add(folded(stem))
         return stem
 
 
@@ -97,6 +97,6 @@ def _safe(part: str) -> str:
     return part.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
 
 
-def _folded(stem: str) -> str:
+def folded(stem: str) -> str:
     """As macOS and Windows compare names."""
     return unicodedata.normalize("NFC", stem).casefold()

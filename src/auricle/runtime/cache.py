@@ -1,7 +1,9 @@
 """The compile cache: each network is converted once for a machine, however many processes ask at once."""
 
+import errno
 import logging
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -49,7 +51,7 @@ def _make(entry: Path, recipe: Recipe, weight_type: str) -> None:
     making = entry / f"making-{os.getpid()}"
     making.mkdir()
     try:
-        call_apart("auricle.runtime.convert:convert", recipe, weight_type, making / _FILES[0])
+        _convert(recipe, weight_type, making)
         for name in _FILES:
             with (making / name).open("r+b") as file:
                 os.fsync(file.fileno())
@@ -57,6 +59,22 @@ def _make(entry: Path, recipe: Recipe, weight_type: str) -> None:
     finally:
         shutil.rmtree(making, ignore_errors=True)
     write_text(entry / _SEAL, _seal(entry))
+
+
+def _convert(recipe: Recipe, weight_type: str, folder: Path) -> None:
+    """OpenVINO reports a failed write without its cause, and not at all if only a file's last bytes are lost."""
+    graph, tensors = (folder / name for name in _FILES)
+    try:
+        call_apart("auricle.runtime.convert:convert", recipe, weight_type, graph)
+    except RuntimeError as error:
+        if "save_model" not in str(error):
+            raise
+    else:
+        text = graph.read_bytes()
+        ends = (int(offset) + int(size) for offset, size in re.findall(rb'offset="(\d+)" size="(\d+)"', text))
+        if text.rstrip().endswith(b"</net>") and max(ends, default=0) <= tensors.stat().st_size:
+            return
+    raise OSError(errno.ENOSPC, "the network could not be saved whole")
 
 
 def _seal(entry: Path) -> str:

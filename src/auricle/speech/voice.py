@@ -1,5 +1,7 @@
 """A voice is the codes of a recording. It is a plain value, kept as one safetensors file."""
 
+import hashlib
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,6 +62,7 @@ class Voice:
         notes = {"format": _FORMAT, "version": _VERSION, "codec": self.codec}
         if self.text is not None:
             notes["text"] = self.text.encode(errors="replace").decode()
+        notes["sha256"] = _checksum(self.codes, notes)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary:
             temporary.write_bytes(save({"codes": np.ascontiguousarray(self.codes, np.int16)}, notes))
@@ -73,9 +76,16 @@ class Voice:
                     raise AuricleError(f"{path} is not a voice. Make one with `auricle voice add`.")
                 if notes.get("version") != _VERSION:
                     raise AuricleError(f"{path} is a voice of format {notes.get('version')}: upgrade auricle to use it")
-                return cls(file.get_tensor("codes"), notes["codec"], notes.get("text"))
-        except (SafetensorError, OSError, KeyError, TypeError, UsageError) as error:
+                voice = cls(file.get_tensor("codes"), notes["codec"], notes.get("text"))
+            if notes.get("sha256", checksum := _checksum(voice.codes, notes)) != checksum:  # the first voices had none
+                raise ValueError("its checksum is wrong")
+            return voice
+        except OSError as error:
             raise AuricleError(f"cannot read the voice {path}: {error}") from None
+        except (SafetensorError, KeyError, TypeError, AttributeError, ValueError) as error:
+            raise AuricleError(
+                f"cannot read the voice {path}: it is damaged ({error}). Delete it, and add it again from its recording."
+            ) from None
 
 
 def references_folder() -> Path:
@@ -129,6 +139,12 @@ class VoiceStore:
             known = f"The saved voices are {', '.join(names)}." if (names := self.names()) else "None is saved yet."
             raise UsageError(f"there is no voice named {name!r}. {known}")
         return self.path(name)
+
+
+def _checksum(codes: Array, notes: dict[str, str]) -> str:
+    """Most damaged codes are other valid codes, so nothing else would show it."""
+    labels = json.dumps([notes["codec"], notes.get("text")])
+    return hashlib.sha256(codes.astype("<i2").tobytes() + labels.encode()).hexdigest()
 
 
 def _is_voice(path: Path) -> bool:
