@@ -9,7 +9,6 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
-from filelock import FileLock
 from support import AURICLE, noise, run
 
 import auricle
@@ -19,6 +18,8 @@ from auricle.corpus.clean_task import CleanTask
 from auricle.corpus.cleaning import clean_recordings
 from auricle.corpus.sources import find_recordings
 from auricle.corpus.watch import Watch
+from auricle.files import PARTIAL
+from auricle.models.cleaner import load_cleaner
 from auricle.runtime.settings import Settings
 
 RATE, STEP = 16_000, 1 / 32768
@@ -196,8 +197,6 @@ def test_what_the_user_put_in_the_folder_stays(tmp_path, clean, caplog):
     assert (out / "c-2.flac").exists()
     with pytest.raises(UsageError, match=r"at its own level, not .* normalized"):
         clean(raw, out=out, normalize=True)
-    with FileLock(out / ".auricle-cleaning" / "lock"), pytest.raises(AuricleError, match="another run"):
-        clean(raw, out=out)
 
 
 def test_a_run_that_wrote_nothing_does_not_bind_the_folder(tmp_path, clean):
@@ -217,11 +216,12 @@ def test_a_killed_run_is_finished_by_the_next(tmp_path, model, clean, assert_cle
         while len(list(out.glob("*.flac"))) < 3 and process.poll() is None:
             time.sleep(0.005)
         process.kill()
-    with (out / ".auricle-cleaning" / "done.jsonl").open("a") as notes:
+    with next((out / ".auricle-cleaning").glob("done*.jsonl")).open("a") as notes:
         notes.write('\n{"stem": "29", "real')
-    (out / f".{'0' * 32}.partial").touch()
+    (out / PARTIAL.replace("*", "elsewhere")).touch()
     resumed = clean(raw, out=out)
     assert resumed.done_before >= 2
+    assert not list(out.glob(PARTIAL))
     assert resumed.cleaned == 30 - resumed.done_before > 0
     assert visible(out) == sorted(f"{seed}.flac" for seed in range(30))
     assert {soundfile.info(path).frames for path in out.glob("*.flac")} == {10 * RATE}
@@ -247,14 +247,14 @@ def test_what_would_clip_is_turned_down_and_silence_stays(tmp_path, clean, asser
 
 @pytest.mark.large
 def test_an_hour_takes_no_more_memory_than_ten_minutes(tmp_path, model):
-    peaks = []
+    peaks, digest = [], load_cleaner(model, Settings()).weights.digest
     for minutes in (10, 60):
         with soundfile.SoundFile(tmp_path / "long.wav", "w", RATE, 1) as file:
             for _ in range(minutes):
                 file.write(noise(60))
         files = [[Item(find_recordings([tmp_path / "long.wav"]).recordings[0], "")]]
         tracemalloc.start()
-        CleanTask(files, tmp_path / "out.flac", model, "f32", True)(Settings(), Watch())
+        CleanTask(files, tmp_path / "out.flac", model, digest, "f32", True)(Settings(), Watch())
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert soundfile.info(tmp_path / "out.flac").frames == 3600 * RATE

@@ -1,9 +1,10 @@
+from functools import partial
 from typing import Any
 
 import click
 
+from auricle.cli.jobs import job_options, run_job
 from auricle.cli.options import complete_model, runtime_options
-from auricle.cli.progress import showing_progress
 
 
 @click.command("clean")
@@ -19,8 +20,7 @@ from auricle.cli.progress import showing_progress
 )
 @click.option("--model", metavar="NAME[=CHECKPOINT]", shell_complete=complete_model, help="Default: metricgan-plus.")
 @click.option("--normalize", is_flag=True, help="Bring each recording's peak to full scale, as upstream does.")
-@click.option("--audio-root", type=click.Path(), help="Where a manifest's paths start. Default: its own folder.")
-@click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 3 if more are skipped.")
+@job_options
 @runtime_options
 def command(sources: tuple[str, ...], out: str, model: str | None, max_skipped: int | None, **options: Any) -> None:
     """Remove noise from speech, giving 16 kHz mono at the same level.
@@ -37,11 +37,5 @@ def command(sources: tuple[str, ...], out: str, model: str | None, max_skipped: 
     from auricle.corpus.cleaning import clean_recordings
     from auricle.models.cleaner import DEFAULT_CLEANER
 
-    with showing_progress("Cleaning") as show:
-        cleaned = clean_recordings(
-            sources, out, DEFAULT_CLEANER if model is None else model, on_progress=show, **options
-        )
-    click.echo(cleaned)
-    if max_skipped is not None and len(cleaned.skips) > max_skipped:
-        click.echo(f"Error: {len(cleaned.skips):,} skipped, and --max-skipped is {max_skipped}", err=True)
-        raise SystemExit(3)
+    model = DEFAULT_CLEANER if model is None else model
+    run_job("Cleaning", partial(clean_recordings, sources, out, model, **options), max_skipped)

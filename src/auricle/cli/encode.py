@@ -1,17 +1,10 @@
-import re
+from functools import partial
 from typing import Any
 
 import click
 
+from auricle.cli.jobs import job_options, run_job
 from auricle.cli.options import complete_model, runtime_options
-from auricle.cli.progress import showing_progress
-
-
-def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
-    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
-    if not found or int(found[1]) >= int(found[2]):
-        raise click.BadParameter("it must be i/N with i from 0 to N - 1, such as 0/4")
-    return int(found[1]), int(found[2])
 
 
 class _Encode(click.Command):
@@ -31,7 +24,6 @@ class _Encode(click.Command):
     help="An output; repeat it for more. `auricle models` lists the names.",
 )
 @click.option("--codebooks", type=int, metavar="N", help="Keep only the first N codebooks of each codec.")
-@click.option("--audio-root", type=click.Path(), help="Where a manifest's paths start. Default: its own folder.")
 @click.option(
     "--speaker-from",
     type=click.Choice(["folder", "prefix"]),
@@ -46,11 +38,10 @@ class _Encode(click.Command):
     callback=lambda context, parameter, value: value == "" or value,
     help="Remove noise before encoding, with metricgan-plus by default.",
 )
-@click.option("--shard", metavar="i/N", default="0/1", callback=_shard, help="Do only share i (from 0) of N.")
-@click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 3 if more are skipped.")
+@job_options
 @click.option("--dry-run", is_flag=True, help="Estimate hours, time and disk, and write nothing.")
 @runtime_options
-def command(sources: tuple[str, ...], corpus: str, **options: Any) -> None:
+def command(sources: tuple[str, ...], corpus: str, max_skipped: int | None, **options: Any) -> None:
     """Turn recordings into a training corpus.
 
     A SOURCE is a recording, a folder (NAME.txt beside a recording is its text) or a JSONL manifest. Run it again to
@@ -63,13 +54,6 @@ def command(sources: tuple[str, ...], corpus: str, **options: Any) -> None:
       auricle encode podcasts/ -o corpus/ --segment --clean --to mimi --to dnsmos
       auricle encode recordings/ -o corpus/ --to small:whisper=openai/whisper-small
     """
-    from auricle.corpus.job import TooManySkips, encode
+    from auricle.corpus.job import encode
 
-    try:
-        with showing_progress("Encoding") as show:
-            outcome = encode(sources, corpus, on_progress=show, **options)
-    except TooManySkips as error:
-        click.echo(error.summary)
-        click.echo(f"Error: {error}", err=True)
-        raise SystemExit(3) from None
-    click.echo(outcome)
+    run_job("Encoding", partial(encode, sources, corpus, **options), None if options["dry_run"] else max_skipped)

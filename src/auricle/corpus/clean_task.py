@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -15,10 +16,11 @@ from auricle.audio.feed import Feeder
 from auricle.audio.write import check_ours, write_audio
 from auricle.corpus.clean_folder import CleanFolder, Item
 from auricle.corpus.clips import Cut, SourceFile
+from auricle.corpus.destination import staying
 from auricle.corpus.recording import Skip
 from auricle.corpus.watch import Watch
-from auricle.errors import AudioError, UsageError
-from auricle.models.cleaner import RATE, load_cleaner, normalized, peak_of
+from auricle.errors import AudioError, AuricleError, UsageError
+from auricle.models.cleaner import RATE, Cleaner, cleaner_for_ears, load_cleaner, normalized, peak_of
 from auricle.runtime.settings import Settings
 
 _READ_SECONDS = 60  # at a time; a recording that is longer streams
@@ -40,12 +42,31 @@ class CleanTask:
     files: list[list[Item]]  # each file's recordings, in the order of their offsets
     out: CleanFolder | Path  # the one file, if there is no folder
     model: str
-    precision: str
+    weights_sha256: str
+    precision: str  # "auto" leaves it to the machine that runs the task
     normalize: bool
 
     def __call__(self, settings: Settings, watch: Watch) -> Outcome:
         with ThreadPoolExecutor(1) as writer:
-            return _Run(self, replace(settings, precision=self.precision), watch, writer).clean()
+            return _Run(self, self._load(settings), watch, writer).clean()
+
+    @property
+    def scratch(self) -> Path:
+        """A folder of the output's, which a node of a cluster must share."""
+        return self.out.private if isinstance(self.out, CleanFolder) else self.out.parent
+
+    def sources(self) -> list[str]:
+        return [items[0].recording.path for items in self.files]
+
+    def _load(self, settings: Settings) -> Cleaner:
+        precision = self.precision
+        if precision == "auto":
+            device = "cuda" if settings.on_gpu else "cpu"
+            precision = cleaner_for_ears(self.model, precision, device, settings.threads).settings.precision
+        cleaner = load_cleaner(self.model, replace(settings, precision=precision))
+        if cleaner.weights.digest != self.weights_sha256:
+            raise AuricleError(f"{cleaner.weights.files[0]} does not hold the weights that the job began with")
+        return cleaner
 
 
 @dataclass(frozen=True)
@@ -56,12 +77,12 @@ class _Read:
 
 
 class _Run:
-    def __init__(self, task: CleanTask, settings: Settings, watch: Watch, writer: ThreadPoolExecutor) -> None:
+    def __init__(self, task: CleanTask, cleaner: Cleaner, watch: Watch, writer: ThreadPoolExecutor) -> None:
         self._task = task
         self._writer = writer  # waits for the disk while the next batch is cleaned
         self._writes: list[Future[None]] = []
         self._watch = watch
-        self._cleaner = load_cleaner(task.model, settings)
+        self._cleaner = cleaner
         self._outcome = Outcome()
         self._batch: list[tuple[_Read, Floats]] = []
 
@@ -99,7 +120,8 @@ class _Run:
                 self._count_progress(source, each)
             source.check_untouched()
 
-        self._stream(read, blocks())
+        with self._in_folder():
+            self._stream(read, blocks())
 
     def _run_batch(self) -> None:
         batch, self._batch = self._batch, []
@@ -130,12 +152,16 @@ class _Run:
         lowered = peak > 1 and not self._task.normalize  # 16 bits would clip it
         if lowered or self._task.normalize:
             blocks = (normalized(block, peak) for block in blocks)
-        write_audio(self._target(read.item), blocks, RATE, 1, signed=True)
-        if isinstance(self._task.out, CleanFolder):
-            self._task.out.finish(read.item, read.sha256)
+        with self._in_folder():
+            write_audio(self._target(read.item), blocks, RATE, 1, signed=True)
+            if isinstance(self._task.out, CleanFolder):
+                self._task.out.finish(read.item, read.sha256)
         cut = read.cut
         self._outcome.counts.update(cleaned=1, narrowed=cut.rate > RATE, mixed=cut.channels > 1, lowered=lowered)
         self._outcome.seconds += frames / RATE
+
+    def _in_folder(self) -> AbstractContextManager[None]:
+        return staying(self._task.out.root) if isinstance(self._task.out, CleanFolder) else nullcontext()
 
     def _target(self, item: Item) -> Path:
         out = self._task.out

@@ -23,6 +23,19 @@ _MAX_THREADS = 4  # in one worker: more would queue for Python's lock, and fewer
 _MAX_DEATHS = 3  # of one task's workers, outside any decoder
 # A worker's threads are its parallelism, so libraries must not start their own.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
+FINISHED_IS_KEPT = "What is finished is kept: run the command again to go on."
+
+
+class Relay:
+    """Logs here what the workers logged, and each message once: they all have the same things to say."""
+
+    def __init__(self) -> None:
+        self._logged: set[str] = set()
+
+    def __call__(self, logger: str, level: int, message: str) -> None:
+        if message not in self._logged:
+            self._logged.add(message)
+            logging.getLogger(logger).log(level, "%s", message)
 
 
 @dataclass(eq=False)
@@ -55,7 +68,7 @@ class Pool:
         self._settings = settings
         self._unstarted = deque(_share_out(settings, _MAX_THREADS))
         self._workers: list[_Worker] = []
-        self._logged: set[str] = set()
+        self._relay = Relay()
 
     def __enter__(self) -> "Pool":
         self._start_worker()  # it imports its libraries while the caller plans
@@ -63,6 +76,11 @@ class Pool:
 
     def __exit__(self, *error: object) -> None:
         self.stop()
+
+    @property
+    def cores(self) -> int:
+        """How many tasks run at once."""
+        return self._settings.threads
 
     def stop(self) -> None:
         while self._workers:
@@ -87,7 +105,7 @@ class Pool:
             if kind == "progress":
                 on_progress(*details)
             elif kind == "log":
-                self._log(*details)
+                self._relay(*details)
             elif kind == "decoding":
                 (worker.decoding,) = details
             elif kind == "done":
@@ -98,11 +116,6 @@ class Pool:
             else:
                 waiting.extendleft(self._bury(worker, kind, *details))
         return [results[index] for index in range(len(tasks))]
-
-    def _log(self, logger: str, level: int, message: str) -> None:
-        if message not in self._logged:  # every worker has the same things to say
-            self._logged.add(message)
-            logging.getLogger(logger).log(level, "%s", message)
 
     def _worker_for(self, job: _Job) -> _Worker | None:
         if self._unstarted and all(worker.jobs for worker in self._workers):
@@ -148,7 +161,7 @@ class Pool:
                 if job.deaths == _MAX_DEATHS:
                     raise AuricleError(
                         f"a worker died {job.deaths} times on the same work ({ending}). If memory ran out, lower "
-                        "--threads. What is finished is kept: run the command again to go on."
+                        f"--threads. {FINISHED_IS_KEPT}"
                     )
         return list(worker.jobs.values())
 

@@ -5,13 +5,16 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from auricle.corpus.pool import Pool
-from auricle.errors import AuricleError
+from auricle.extras import require_extra
 from auricle.runtime.settings import Settings
+from auricle.runtime.telemetry import opt_out
 
 
 class Workers(Protocol):
     """`Pool` says what each of these does."""
 
+    @property
+    def cores(self) -> int: ...
     def run(self, tasks: Sequence[Any], on_progress: Callable[[int, float, float], None]) -> list[Any]: ...
     def stop(self) -> None: ...
     def use_a_process_for_each_core(self) -> None: ...
@@ -23,4 +26,8 @@ def open_workers(
     """`ray` is a cluster's address. Its nodes are not like this machine, so it gets the options as they were given."""
     if ray is None:
         return Pool(settings)
-    raise AuricleError("--ray is not available yet")
+    require_extra("ray")
+    opt_out()
+    from auricle.corpus.cluster.driver import open_cluster
+
+    return open_cluster(ray, settings.precision, device, threads)

@@ -1,0 +1,45 @@
+"""What `encode` and `clean` share: both work through SOURCEs, on this machine or on many."""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from auricle.cli.options import Command
+from auricle.cli.progress import showing_progress
+
+
+def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
+    if not found or int(found[1]) >= int(found[2]):
+        raise click.BadParameter("it must be i/N with i from 0 to N - 1, such as 0/4")
+    return int(found[1]), int(found[2])
+
+
+def job_options(command: Command) -> Command:
+    options = (
+        click.option(
+            "--audio-root", type=click.Path(), help="Where a manifest's paths start. Default: its own folder."
+        ),
+        click.option("--max-skipped", type=click.IntRange(min=0), metavar="N", help="Exit with 3 if more are skipped."),
+        click.option("--shard", metavar="i/N", default="0/1", callback=_shard, help="Do only share i (from 0) of N."),
+        click.option("--ray", metavar="ADDRESS", help="Work on a running Ray cluster: its head's HOST:PORT, or auto."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def run_job(verb: str, job: Callable[..., Any], max_skipped: int | None) -> None:
+    """Show the progress of `job`, which takes `on_progress`, and then its summary."""
+    with redirect_stdout(sys.stderr), showing_progress(verb) as show:  # Ray prints its warnings to stdout
+        summary = job(on_progress=show)
+    click.echo(summary)
+    if max_skipped is not None and len(summary.skips) > max_skipped:
+        from auricle.corpus.job import TooManySkips
+
+        click.echo(f"Error: {TooManySkips(summary, max_skipped)}", err=True)
+        raise SystemExit(3)

@@ -1,0 +1,1 @@
+"""`--ray`: the same tasks, run on a Ray cluster whose nodes share the storage."""
