@@ -12,7 +12,7 @@ from auricle.corpus.sources import find_recordings
 
 def labels(*sources, **options):
     found = find_recordings(sources, **options)
-    return [(each.id, each.text, each.speaker) for each in found.recordings]
+    return [(each.id, each.read_caption().text, each.speaker) for each in found.recordings]
 
 
 def test_a_folder_is_searched_as_people_keep_it(tmp_path):

@@ -75,6 +75,7 @@ class Account:
         mine = {place: entries[place] for place in sorted(named & entries.keys() | changed) if self._is_mine(number)}
         rewritten = [(each, before.get(place)) for place, each in mine.items() if each.rows and place in changed]
         encoded = [each for each, old in rewritten if not _same_arrays(each, old)]
+        skipped = [each for each in mine.values() if not each.rows]
         unseen = [
             (place, each, os.path.exists(each.path))
             for place, each in entries.items()
@@ -89,7 +90,7 @@ class Account:
                 bool(old and _same_arrays(new, old) and old.labels != new.labels) for new, old in rewritten
             ),
             "encoded_seconds": sum(each.seconds for each in encoded),
-            "silent_seconds": sum(each.silent_seconds for each in (*encoded, *(e for e in mine.values() if not e.rows))),
+            "silent_seconds": sum(each.silent_seconds for each in (*encoded, *skipped)),
             "vanished": sum(each.rows for _, each, there in unseen if not there),
             "unnamed": sum(
                 each.rows

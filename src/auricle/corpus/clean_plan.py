@@ -4,7 +4,7 @@ import hashlib
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,32 +26,29 @@ class CleanPlan:
     def __init__(self, found: Found, shard: tuple[int, int]) -> None:
         self._found = found
         self._shard = shard
-        self.skips = list(found.skips)  # known before any file is opened
+        self.skips = list(found.skips)  # known before any audio is opened
         self.done = 0
         digest = hashlib.sha256()
-
-        def usable() -> Iterator[int]:
-            for index, each in enumerate(found.recordings):
-                if not each.fault:
-                    digest.update(ascii((each.place, self._name_of(each))).encode())
-                    yield index
-                elif self._is_mine(each):
-                    self.skips.append(Skip(each.where, *each.fault))
-
-        self._recordings = found.recordings.take(usable())
+        for each in found.recordings:
+            digest.update(ascii((each.place, self._name_of(each))).encode())
         self.job = digest.hexdigest()[:16]  # all that decides the names, but for the folder's own content
 
     def sort_out(self, folder: CleanFolder) -> "Waiting":
         """Count the recordings that are done, and bring their texts up to date. Gives the others."""
-        waiting = Waiting(self._recordings)
-        for index, item in enumerate(named(folder, self._recordings, read_notes(folder.private), self._name_of)):
-            if not self._is_mine(item.recording):
+        waiting = Waiting(self._found.recordings)
+        for index, item in enumerate(named(folder, self._found.recordings, read_notes(folder.private), self._name_of)):
+            recording = item.recording
+            if not self._is_mine(recording):
                 continue
-            if item.before and folder.is_done(item):
+            if not item.before or not folder.has_audio(item):
+                waiting.add(index, item)
+            elif folder.is_untouched(item):
+                self.done += 1
+            elif fault := recording.read_caption().fault:
+                self.skips.append(Skip(recording.where, *fault))
+            else:
                 folder.finish(item, item.before.sha256)
                 self.done += 1
-            else:
-                waiting.add(index, item)
         return waiting
 
     def of_other_shares(self, places: set[str]) -> set[str]:
@@ -104,7 +101,7 @@ class CleanTasks(Sequence[CleanTask]):
         recordings = waiting.recordings()
         firsts = KeyIndex(each.real_path for each in recordings).firsts()
         files, file_of = np.unique(firsts, return_inverse=True)
-        sizes = [each.stamp.size if each.stamp else 0 for each in recordings.take(files.data)]
+        sizes = [each.size for each in recordings.take(files.data)]
         self.source_bytes = sum(sizes)
         task_of = np.empty(len(files), int)
         shares = groups([_FILE_BYTES + size for size in sizes], _TASK_BYTES, cores)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from auricle.audio.arrays import Floats
 from auricle.audio.write import write_audio
-from auricle.corpus.destination import Stems, claim_folder
+from auricle.corpus.destination import Stems, claim_folder, staying
 from auricle.corpus.parquet import Row
 from auricle.corpus.progress import OnProgress, Progress
 from auricle.corpus.reader import Corpus, check_has_rows
@@ -60,7 +60,8 @@ def decode(
         if row[column] is None:
             return None
         blocks = _first(round(row["duration"] * codec.feed.rate), codec.decode_blocks(codec.check_frames(row[column])))
-        write_audio(folder / f"{stem}.{extension}", blocks, codec.feed.rate, codec.feed.channels)
+        with staying(folder):
+            write_audio(folder / f"{stem}.{extension}", blocks, codec.feed.rate, codec.feed.channels)
         return row["duration"]
 
     rows = ((row, stems(row["id"])) for row in islice(corpus.rows(["id", "duration", column]), total))

@@ -97,6 +97,8 @@ class _Lengths:
             random.Random(0).sample(range(len(recordings)), min(_PROBED, len(recordings)))
         ):
             try:
+                if fault := recording.read_caption().fault:
+                    raise AudioError(*fault)
                 with open_audio(recording.path) as reader:
                     if reader.expected_frames is None:
                         reader.skip_to(2**62)

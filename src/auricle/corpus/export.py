@@ -61,9 +61,7 @@ def _draws(corpus: Corpus) -> Array:
 
     So neither is ever on both sides, and rows stay on their side as the corpus grows.
     """
-    table = corpus.table(["speaker", "sha256"])
     keys = (
-        speaker or sha256
-        for speaker, sha256 in zip(table["speaker"].to_pylist(), table["sha256"].to_pylist(), strict=True)
+        row["speaker"] or row["sha256"] for table in corpus.tables(["speaker", "sha256"]) for row in table.to_pylist()
     )
-    return np.array([int.from_bytes(hashlib.sha256(key.encode()).digest()[:6]) / 2**48 for key in keys])
+    return np.fromiter((int.from_bytes(hashlib.sha256(key.encode()).digest()[:6]) / 2**48 for key in keys), np.float64)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, overload
 
 from auricle.corpus.account import Account
@@ -88,14 +89,14 @@ def encode(
         raise UsageError(f"encode has no option {', '.join(sorted(unknown))}")
     chosen = EncodeOptions(**options)
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
-    job = Job(corpus, chosen, lambda speaker_from: find_recordings(named, chosen.audio_root, speaker_from))
+    job = Job(corpus, chosen, partial(find_recordings, named, chosen.audio_root))
     return job.estimate() if dry_run else job.run(on_progress)
 
 
 class Job:
-    """`find` gives the recordings, given the rule for speakers."""
+    """`find` gives the recordings, given the rule for speakers and the number of threads."""
 
-    def __init__(self, corpus: PathLike, options: EncodeOptions, find: Callable[[str | None], Found]) -> None:
+    def __init__(self, corpus: PathLike, options: EncodeOptions, find: Callable[[str | None, int], Found]) -> None:
         self._began = time.monotonic()
         self._store = Store.at(corpus)
         self._options = options
@@ -149,7 +150,7 @@ class Job:
         wanted = replace(wanted, **{name: value for name, value in given.items() if value is not None})
         if wanted.min_seconds > wanted.max_seconds:
             raise UsageError(f"--min-seconds {wanted.min_seconds:g} is over --max-seconds {wanted.max_seconds:g}")
-        found = self._find(wanted.speaker_from)
+        found = self._find(wanted.speaker_from, self._settings.threads)
         outputs = choose_outputs(targets, self._settings, codebooks=options.codebooks)
         if options.clean:
             cleaner = load_cleaner(DEFAULT_CLEANER if options.clean is True else options.clean, self._settings)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+import numpy as np
+
 from auricle.audio import Audio
 from auricle.corpus.clips import Cut, SourceFile
 from auricle.corpus.encoder import cleaned_by
@@ -15,13 +17,14 @@ from auricle.models.base import Model
 from auricle.runtime.settings import Settings
 
 COLUMNS = ("path", "sha256", "start", "duration", "sample_rate", "channels")  # what a row needs to have
+_FILE = np.dtype([("key", np.int64), ("size", np.int64), ("mtime_ns", np.int64), ("seconds", np.float64)])
 
 
 class Originals:
     def __init__(self, corpus: Corpus, settings: Settings | None = None) -> None:
         self._corpus = corpus
         self._settings = settings
-        self._files: dict[str, Entry] | None = None
+        self._files: _Files | None = None
         self._cleaner: Model | None = None
 
     def whole_file(self, row: Row) -> str | None:
@@ -29,12 +32,15 @@ class Originals:
 
         Raises `AudioError` if it is gone or has changed.
         """
-        entry = self._entry(row)
-        if self._corpus.contents.cleaner or row["start"] or row["duration"] != entry.file_seconds:
+        if self._corpus.contents.cleaner or row["start"]:
             return None
-        with SourceFile(entry.path, Watch()) as source:
-            _check_same(source, row, entry.stamp if entry.sha256 == row["sha256"] else None)
-        return entry.path
+        stamp, seconds = self._known().of(row)
+        if row["duration"] != seconds:
+            return None
+        if Stamp.of(path := self._path(row)) != stamp:
+            with SourceFile(path, Watch()) as source:
+                _check_same(source, row, stamp)
+        return path
 
     def audio(self, rows: Iterable[Row], cleaned: bool = True) -> Iterator[tuple[Row, Audio | AudioError]]:
         """Each row with what the models heard of it, or with why that cannot be had.
@@ -56,8 +62,7 @@ class Originals:
                     source.close()
 
     def _read(self, source: SourceFile, row: Row) -> Audio:
-        entry = self._files and self._files.get(row["path"])
-        _check_same(source, row, entry.stamp if entry and entry.sha256 == row["sha256"] else None)
+        _check_same(source, row, self._files.of(row)[0] if self._files else None)
         rate = row["sample_rate"]
         return source.clip(Cut(round(row["start"] * rate), round(row["duration"] * rate), rate, row["channels"]))
 
@@ -68,16 +73,32 @@ class Originals:
         return cleaned_by(self._cleaner, audio)
 
     def _path(self, row: Row) -> str:
-        return row["path"] if "\\x" not in row["path"] else self._entry(row).path  # its name is not UTF-8
+        path: str = row["path"]
+        return self._known().odd_paths.get(path, path) if "\\x" in path else path
 
-    def _entry(self, row: Row) -> Entry:
-        if self._files is None:
-            files: dict[str, Entry] = {}
-            for entry in self._corpus.entries():
-                if entry.rows and (entry.file_seconds or printable(entry.path) not in files):
-                    files[printable(entry.path)] = entry
-            self._files = files  # whole, as another thread may be looking
-        return self._files[row["path"]]
+    def _known(self) -> "_Files":
+        self._files = self._files or _Files(self._corpus.entries())
+        return self._files
+
+
+class _Files:
+    """What the entries say of each source, in 32 bytes."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.odd_paths: dict[str, str] = {}  # those that are not UTF-8, by their spelling in the rows
+        records = np.fromiter(map(self._record, (entry for entry in entries if entry.rows)), _FILE)
+        self._records = records[np.lexsort((-records["seconds"], records["key"]))]
+        self._keys = self._records["key"].copy()
+
+    def of(self, row: Row) -> tuple[Stamp, float]:
+        """How the file was when it had this row's hash, and its length if a recording was all of it, or else 0."""
+        _, size, mtime_ns, seconds = self._records[self._keys.searchsorted(hash((row["path"], row["sha256"])))].item()
+        return Stamp(size, mtime_ns), seconds
+
+    def _record(self, entry: Entry) -> tuple[float, ...]:
+        if (spelled := printable(entry.path)) != entry.path:
+            self.odd_paths[spelled] = entry.path
+        return hash((spelled, entry.sha256)), *(entry.stamp or (-1, -1)), entry.file_seconds or 0.0
 
 
 def _check_same(source: SourceFile, row: Row, stamp: Stamp | None) -> None:

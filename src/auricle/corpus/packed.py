@@ -41,6 +41,9 @@ class Packed(Generic[Item]):
     def append(self, item: Item) -> None:
         self._items.append(marshal.dumps(item.plain()))
 
+    def extend(self, other: "Packed[Item]") -> None:
+        self._items += other._items
+
     def take(self, indices: Iterable[int]) -> "Packed[Item]":
         """These items, without a copy of their bytes."""
         taken = Packed(self._kind)

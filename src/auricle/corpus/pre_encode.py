@@ -48,7 +48,7 @@ def pre_encode(
     corpus = out / _CORPORA / f"{model}-{chosen.settings.precision}-{chosen.weights.digest[:12]}"
     target = model + ("" if options.checkpoint is None else f"={os.fspath(options.checkpoint)}")
     running = EncodeOptions(target, precision=options.precision, device=options.device, threads=options.threads)
-    summary = Job(corpus, running, lambda _: found).run(on_progress)
+    summary = Job(corpus, running, lambda *_: found).run(on_progress)
     skips = [skip._replace(detail=skip.detail.removesuffix(ROWS_KEPT)) for skip in summary.skips]
     return PreEncoded(summary, stable_audio.write_folder(_usable(corpus, found), out, options, source, skips))
 
@@ -60,7 +60,7 @@ def _find(source: str) -> Found:
     else:
         found = find_recordings([source])
     for index, recording in enumerate(found.recordings):
-        if recording.text is None and recording.stamp and not recording.fault:
+        if recording.stamp and not (recording.caption_stamp or recording.text or recording.fault):
             found.recordings[index] = replace(recording, fault=stable_audio.no_caption(recording.path))
     return found
 

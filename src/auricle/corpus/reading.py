@@ -38,8 +38,8 @@ class Reading:
                 if not self._is_same_audio(before.entry):
                     raise AudioError("changed", "it cannot get the new column until its source is named again")
                 return self._complete(replace(before, entry=before.entry.recovered()))
-            if recording.fault:
-                raise AudioError(*recording.fault)
+            if fault := recording.read_caption().fault:
+                raise AudioError(*fault)
             if before and before.clips and before.entry.is_cut_for(recording, self._contents.min_seconds):
                 if self._source.stamp is None and recording.path == before.entry.path:
                     return _labelled(before, recording, before)

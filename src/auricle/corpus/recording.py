@@ -6,6 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from auricle.files import read_text
+
+MAX_TEXT_CHARACTERS = 16 << 20
 DURATION_SLACK = 0.1  # seconds by which a manifest's rounded or estimated duration may miss the file's end
 
 ROWS_KEPT = " (its rows stay as they were)"  # ends the detail of a skip whose recording was encoded before
@@ -52,10 +55,13 @@ class Recording:
     extra: str | None = None  # JSON
     line: int | None = None  # in the manifest
     fault: tuple[str, str] | None = None  # a reason and detail for skipping it, known before it is opened
+    caption: str | None = None  # the file that holds its text, which `read_caption` fills in
+    caption_stamp: tuple[int, int] | None = None
 
     def plain(self) -> tuple[Any, ...]:
         names = self.id, self.path, self.real_path, self.stamp and tuple(self.stamp), self.source, self.own_id
-        return *names, self.offset, self.duration, self.text, self.speaker, self.extra, self.line, self.fault
+        labels = self.text, self.speaker, self.extra
+        return *names, self.offset, self.duration, *labels, self.line, self.fault, self.caption, self.caption_stamp
 
     @classmethod
     def from_plain(cls, values: Sequence[Any]) -> Self:
@@ -74,13 +80,35 @@ class Recording:
 
     @property
     def labels(self) -> int:
-        """A checksum of all that can be changed in a row without encoding it again."""
-        data = ascii((self.id, self.path, self.text, self.speaker, self.extra)).encode()
+        """A checksum of all that can be changed in a row without encoding it again.
+
+        A caption counts by its size and time, as opening a million of them would take most of a plan's time.
+        """
+        data = ascii((self.id, self.path, self.caption_stamp or self.text, self.speaker, self.extra)).encode()
         return zlib.crc32(data) << 32 | zlib.adler32(data)
 
     @property
     def where(self) -> str:
         return f"{self.path} ({self.source}:{self.line})" if self.line else self.path
+
+    def read_caption(self) -> Self:
+        """Fill in `text`, or else `fault`."""
+        if self.caption is None:
+            return self
+        try:
+            text = read_text(self.caption, MAX_TEXT_CHARACTERS + 1)
+        except FileNotFoundError:
+            pass
+        except UnicodeDecodeError:
+            self.fault = ("bad text", f"{self.caption} is not UTF-8: save it in that encoding")
+        except OSError as error:
+            self.fault = ("bad text", f"{self.caption}: {error.strerror}")
+        else:
+            if len(text) > MAX_TEXT_CHARACTERS:
+                self.fault = ("bad text", f"{self.caption} is over {MAX_TEXT_CHARACTERS:,} characters")
+            else:
+                self.text = text.strip()
+        return self
 
 
 class Entry(NamedTuple):

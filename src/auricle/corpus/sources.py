@@ -1,4 +1,4 @@
-"""Turn SOURCE arguments (files, folders, manifests) into recordings, without opening any audio."""
+"""Turn SOURCE arguments (files, folders, manifests) into recordings, without opening any audio or caption."""
 
 import os
 import re
@@ -6,16 +6,16 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain
 from pathlib import PurePath
 
 from auricle.audio.read import open_audio
+from auricle.corpus.looking import look_at
 from auricle.corpus.manifest import read_manifest
 from auricle.corpus.packed import KeyIndex, Packed
-from auricle.corpus.recording import Place, Recording, Skip, Stamp, is_all
+from auricle.corpus.recording import Place, Recording, Skip, is_all
 from auricle.errors import AudioError, UsageError
-from auricle.files import PathLike, read_text
+from auricle.files import PathLike
 
 # What is tried in a folder. The format is then told from the content.
 AUDIO_EXTENSIONS = frozenset(
@@ -23,7 +23,6 @@ AUDIO_EXTENSIONS = frozenset(
     ".mpga .oga .ogg .ogv .opus .rf64 .snd .sph .spx .w64 .wav .wave .weba .webm .wma .wv".split()
 )
 MANIFEST_EXTENSIONS = (".jsonl", ".json", ".ndjson", ".manifest")
-MAX_TEXT_CHARACTERS = 16 << 20
 OUTPUT_MARK = ".auricle-output"  # in a folder that auricle fills, such as one of decoded audio
 _OWN_FOLDERS = {".auricle", OUTPUT_MARK}
 
@@ -37,14 +36,15 @@ class Found:
     repeats: int = 0  # further mentions of a span that was already named
     missing: int = 0  # recordings whose file is not there
 
-    def gather(self, recordings: Iterable[Recording]) -> None:
+    def gather(self, recordings: Iterable[Recording], threads: int = 1) -> None:
         """The same span named twice is one recording: the first mention's labels win, and later ones fill its gaps."""
 
         def starts() -> Iterator[tuple[str, float]]:
-            for each in recordings:
-                self.recordings.append(each)
-                self.missing += each.stamp is None
-                yield each.real_path, each.offset
+            for batch in look_at(recordings, threads):
+                self.recordings.extend(batch)
+                for each in batch:
+                    self.missing += each.stamp is None
+                    yield each.real_path, each.offset
 
         repeats = {index for mentions in KeyIndex(starts()).repeats() for index in self._merge(mentions)}
         if repeats:
@@ -62,6 +62,8 @@ class Found:
                 each.duration = None
             _, first = unique.setdefault(each.place, (index, each))
             if first is not each:
+                first.read_caption().caption = first.caption_stamp = None  # its text may now come from elsewhere
+                each.read_caption()
                 first.text, first.speaker = first.text or each.text, first.speaker or each.speaker
                 first.extra = first.extra or each.extra
                 if each.own_id and not first.own_id:
@@ -72,40 +74,24 @@ class Found:
 
 
 def find_recordings(
-    sources: Iterable[PathLike], audio_root: PathLike | None = None, speaker_from: str | None = None
+    sources: Iterable[PathLike], audio_root: PathLike | None = None, speaker_from: str | None = None, threads: int = 1
 ) -> Found:
     found = Found([_existing(source) for source in sources])
     if not found.sources:
         raise UsageError("name at least one source: a recording, a folder or a manifest")
     root = None if audio_root is None else _existing(audio_root)
-    _real_folder.cache_clear()
-    recordings = chain.from_iterable(_in_source(source, root, found) for source in found.sources)
-    found.gather((_with_speaker(each, speaker_from) for each in recordings) if speaker_from else recordings)
+    recordings: Iterable[Recording] = chain.from_iterable(_in_source(source, root, found) for source in found.sources)
+    if speaker_from:
+        recordings = (_with_speaker(each, speaker_from) for each in recordings)
+    found.gather(recordings, threads)
     return found
 
 
 def file_recording(path: str, name: str, source: str) -> Recording:
-    """A whole file, with its text from NAME.txt beside it."""
+    """A whole file, with its text in NAME.txt beside it."""
     stem = os.path.splitext(path)[0]
     caption = next(filter(os.path.lexists, (f"{stem}.txt", f"{stem}.TXT")), None)
-    return _captioned(Recording(name, path, _real_path(path), Stamp.of(path), source), caption)
-
-
-def _captioned(recording: Recording, caption: str | None) -> Recording:
-    try:
-        text = caption and read_text(caption, MAX_TEXT_CHARACTERS + 1)
-    except FileNotFoundError:
-        pass
-    except UnicodeDecodeError:
-        recording.fault = ("bad text", f"{caption} is not UTF-8: save it in that encoding")
-    except OSError as error:
-        recording.fault = ("bad text", f"{caption}: {error.strerror}")
-    else:
-        if text and len(text) > MAX_TEXT_CHARACTERS:
-            recording.fault = ("bad text", f"{caption} is over {MAX_TEXT_CHARACTERS:,} characters")
-        else:
-            recording.text = text and text.strip()
-    return recording
+    return Recording(name, path, path, None, source, caption=caption)
 
 
 def _existing(source: PathLike) -> str:
@@ -128,7 +114,7 @@ def _in_folder(source: str, found: Found) -> Iterator[Recording]:
     waiting = [(source, os.path.basename(source))]
     while waiting:
         folder, name = waiting.pop()
-        if (real := _real_folder(folder)) in visited:  # links can lead back
+        if (real := os.path.realpath(folder)) in visited:  # links can lead back
             continue
         visited.add(real)
         try:
@@ -140,15 +126,12 @@ def _in_folder(source: str, found: Found) -> Iterator[Recording]:
             found.ignored["folders that auricle wrote"] += 1
             continue
         found.ignored += listing.ignored
-        inside, really_inside = os.path.join(folder, ""), os.path.join(real, "")
+        inside = os.path.join(folder, "")
         waiting += [(inside + each, f"{name}/{each}") for each in sorted(listing.folders, reverse=True)]
         for file in sorted(listing.audio):
-            path = real_path = inside + file
-            if real != folder or file in listing.links:
-                real_path = os.path.realpath(path) if file in listing.links else really_inside + file
-            caption = listing.captions.get(file.rpartition(".")[0])
-            recording = Recording(f"{name}/{file}", path, real_path, Stamp.of(path), source)
-            yield _captioned(recording, caption and f"{path.rpartition('.')[0]}{caption}")
+            path, stem = inside + file, file.rpartition(".")[0]
+            caption = inside + stem + listing.captions[stem] if stem in listing.captions else None
+            yield Recording(f"{name}/{file}", path, path, None, source, caption=caption)
 
 
 class _Listing:
@@ -157,7 +140,6 @@ class _Listing:
     def __init__(self, folder: str) -> None:
         self.audio: list[str] = []
         self.folders: list[str] = []
-        self.links: set[str] = set()
         self.captions: dict[str, str] = {}  # each stem's extension, as it is spelled
         self.ignored: Counter[str] = Counter()
         self.is_ours = False
@@ -172,12 +154,10 @@ class _Listing:
         name = item.name
         stem, dot, ending = name.rpartition(".")
         extension = sys.intern(dot + ending) if dot else "no extension"
-        if is_link := item.is_symlink():
-            self.links.add(name)
         if name.startswith("."):
             self.ignored["hidden"] += 1
             self.is_ours |= name in _OWN_FOLDERS
-        elif os.path.isdir(item) if is_link else item.is_dir():
+        elif os.path.isdir(item) if item.is_symlink() else item.is_dir():
             self.folders.append(name)
         elif extension.lower() in AUDIO_EXTENSIONS:
             self.audio.append(name)
@@ -200,8 +180,8 @@ def _in_manifest(source: str, root: str, found: Found) -> Iterator[Recording]:
         yield Recording(
             id=item.id or f"{name}/{relative}",
             path=item.path,
-            real_path=_real_path(item.path),
-            stamp=Stamp.of(item.path),
+            real_path=item.path,
+            stamp=None,
             source=source,
             own_id=item.id is not None,
             offset=item.offset,
@@ -218,16 +198,6 @@ def _with_speaker(recording: Recording, rule: str) -> Recording:
     guess = os.path.basename(folder) if rule == "folder" else re.split(r"[-_]", os.path.splitext(name)[0])[0]
     recording.speaker = recording.speaker or guess
     return recording
-
-
-_real_folder = lru_cache(maxsize=4096)(os.path.realpath)
-
-
-def _real_path(path: str) -> str:
-    if os.path.islink(path):
-        return os.path.realpath(path)
-    folder, name = os.path.split(path)
-    return path if _real_folder(folder) == folder else os.path.join(_real_folder(folder), name)
 
 
 def _header_seconds(path: str) -> float | None:

@@ -10,7 +10,8 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from queue import SimpleQueue
@@ -86,26 +87,44 @@ def portable(error: Exception) -> Exception:
 
 def call_apart(function: str, *arguments: Any) -> Any:
     """Call "module:function" in a process of its own, and give its result or raise its error."""
-    child = Child(f"{__name__}:_answer_call")
-    try:
-        child.send((function, arguments))
-        answer = next(child.messages(), None)
-    finally:
-        ending = child.stop()
-    if answer is None:
-        raise AuricleError(f"the process that ran {function} died ({ending}). Is there enough memory?")
-    result, error = answer
-    if error:
-        raise error
+    (result,) = map_apart(function, [arguments], 1)
     return result
 
 
-def _answer_call(parent: Parent) -> None:
-    function, arguments = parent.receive()
+def map_apart(function: str, calls: Iterable[tuple[Any, ...]], processes: int) -> Iterator[Any]:
+    """`call_apart` with each tuple of arguments, in order, by up to `processes` processes that take turns."""
+    busy: deque[tuple[Child, Iterator[Any]]] = deque()
+
+    def first_result() -> Any:
+        child, answers = busy[0]
+        if (answer := next(answers, None)) is None:
+            raise AuricleError(f"the process that ran {function} died ({child.stop()}). Is there enough memory?")
+        result, error = answer
+        if error:
+            raise error
+        busy.rotate(-1)
+        return result
+
     try:
-        parent.send((_named(function)(*arguments), None))
-    except Exception as error:
-        parent.send((None, portable(error)))
+        for arguments in calls:
+            results = [first_result()] if len(busy) == processes else []
+            if not results:
+                busy.append((child := Child(f"{__name__}:_answer_calls"), child.messages()))
+            busy[-1][0].send((function, arguments))
+            yield from results
+        yield from [first_result() for _ in range(len(busy))]
+    finally:
+        for child, _ in busy:
+            child.stop()
+
+
+def _answer_calls(parent: Parent) -> None:
+    while True:
+        function, arguments = parent.receive()
+        try:
+            parent.send((_named(function)(*arguments), None))
+        except Exception as error:
+            parent.send((None, portable(error)))
 
 
 def _named(function: str) -> Callable[..., Any]:

@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 from auricle.audio import Audio
 from auricle.corpus import originals
-from auricle.corpus.destination import Stems, claim_file, claim_folder
+from auricle.corpus.destination import Stems, claim_file, claim_folder, staying
 from auricle.corpus.exporters.base import Exported, ExportOptions, base_name
 from auricle.corpus.originals import Originals
 from auricle.corpus.parquet import Row
@@ -17,10 +17,13 @@ from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip, printable
 from auricle.corpus.summary import skip_lines
 from auricle.errors import AudioError, AuricleError
+from auricle.models.windows import batches
 from auricle.runtime.cores import spread
 from auricle.runtime.settings import Settings
 
 Line = dict[str, Any]
+
+_PLAIN_SOURCES = 64  # with nothing to write, that make one piece of work
 
 
 def write_manifest(
@@ -77,9 +80,10 @@ class _AudioFiles:
 
     def paths(self, rows: Iterable[Row]) -> Iterator[tuple[Row, str | AudioError]]:
         """In order. Each source's rows are one piece of work, so sources are read side by side."""
-        groups = ([self._with_path(row) for row in group] for _, group in groupby(rows, lambda row: row["path"]))
-        for group in spread(self._write_clips, groups, self._settings.threads):
-            yield from ((row, row["file"]) for row in group)
+        sources = ([self._with_path(row) for row in group] for _, group in groupby(rows, lambda row: row["path"]))
+        pieces = batches(sources, lambda own: 1 if any("to write" in row for row in own) else 1 / _PLAIN_SOURCES, 1)
+        for piece in spread(self._write_clips, (list(chain(*each)) for each in pieces), self._settings.threads):
+            yield from ((row, row["file"]) for row in piece)
 
     def _with_path(self, row: Row) -> Row:
         try:
@@ -94,7 +98,8 @@ class _AudioFiles:
     def _write_clips(self, rows: list[Row]) -> list[Row]:
         for row, audio in self._originals.audio(row for row in rows if "to write" in row):
             if isinstance(audio, Audio):
-                audio.save(row["file"])
+                with staying(self._folder):
+                    audio.save(row["file"])
             else:
                 row["file"] = audio
         return rows

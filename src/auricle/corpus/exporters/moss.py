@@ -3,11 +3,14 @@
 import json
 import logging
 from bisect import bisect_right
-from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from auricle.corpus import originals
 from auricle.corpus.exporters.base import Exported, ExportOptions
@@ -78,9 +81,10 @@ class _References:
 
     def of_speaker(self, row: Row) -> Line:
         """The speaker's next clip, round and round, so that every clip serves. Never the row's own audio."""
-        clips = self._clips.get(row["speaker"], [])
-        after = bisect_right(clips, row["id"], key=lambda clip: clip["id"])
-        others = (clips[(after + step) % len(clips)] for step in range(len(clips)))
+        own = self._speakers.get(row["speaker"], range(0))
+        ids = self._clips["id"]
+        after = bisect_right(own, row["id"], key=lambda position: ids[position].as_py())
+        others = (self._clips.slice(own[(after + step) % len(own)], 1).to_pylist()[0] for step in range(len(own)))
         chosen = next((clip for clip in others if not _overlap(clip, row)), None)
         if chosen is None:
             return {}
@@ -94,13 +98,18 @@ class _References:
         return self._options.load(self._corpus, self._column)
 
     @cached_property
-    def _clips(self) -> dict[str, list[Row]]:
-        """Of each speaker, by id."""
-        clips = defaultdict(list)
-        for index, row in enumerate(self._corpus.table(["id", "speaker", *originals.COLUMNS]).to_pylist()):
-            if row["speaker"] is not None:
-                clips[row["speaker"]].append(row | {"index": index})
-        return {speaker: sorted(own, key=lambda clip: clip["id"]) for speaker, own in clips.items()}
+    def _clips(self) -> pa.Table:
+        """Those that have a speaker, by speaker and id."""
+        table = self._corpus.table(["id", "speaker", *originals.COLUMNS])
+        table = table.append_column("index", pa.array(np.arange(len(table)))).filter(table["speaker"].is_valid())
+        return table.sort_by([("speaker", "ascending"), ("id", "ascending")])
+
+    @cached_property
+    def _speakers(self) -> dict[str, range]:
+        """Where each one's clips lie among all."""
+        counted = self._clips["speaker"].value_counts()  # in the order of their first clips
+        ends = pairwise([0, *accumulate(counted.field("counts").to_pylist())])
+        return dict(zip(counted.field("values").to_pylist(), starmap(range, ends), strict=True))
 
 
 def _overlap(one: Row, other: Row) -> bool:

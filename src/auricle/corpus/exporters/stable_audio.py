@@ -22,7 +22,7 @@ from auricle.audio import Audio
 from auricle.audio.arrays import Array
 from auricle.audio.feed import Feed, Feeder
 from auricle.corpus import originals
-from auricle.corpus.destination import Stems, claim_folder
+from auricle.corpus.destination import Stems, claim_folder, staying
 from auricle.corpus.exporters.base import Exported, ExportOptions
 from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
@@ -179,10 +179,11 @@ class _Folder:
         self.keep(pair)
         stored = self._padded(pair.latents, len(pair.metadata["padding_mask"]), audio)
         sample = pair.notes.with_suffix(".npy")
-        sample.parent.mkdir(parents=True, exist_ok=True)
-        sample.unlink(missing_ok=True)
-        write_text(pair.notes, json.dumps(pair.metadata))  # ASCII: the trainer reads it in the locale's encoding
-        self._save(sample, stored.T)
+        with staying(self._path):
+            sample.parent.mkdir(parents=True, exist_ok=True)
+            sample.unlink(missing_ok=True)
+            write_text(pair.notes, json.dumps(pair.metadata))  # ASCII: the trainer reads it in the locale's encoding
+            self._save(sample, stored.T)
         return True
 
     def finish(self) -> None:

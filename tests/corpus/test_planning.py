@@ -1,0 +1,127 @@
+"""Plans that many runs share, that stay small, and that mend a damaged shard."""
+
+import random
+import shutil
+import tracemalloc
+
+import pyarrow.parquet as pq
+import pytest
+
+import auricle
+from auricle.corpus import looking
+from auricle.corpus.contents import Contents
+from auricle.corpus.packed import KeyIndex
+from auricle.corpus.plan import Plan
+from auricle.corpus.sources import find_recordings
+from auricle.corpus.store import Store
+from support import rows_of, run, write_clips, write_manifest
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_key_index_agrees_with_a_dict(seed):
+    rng = random.Random(seed)
+    keys, wanted = ([f"key {rng.randrange(30)}" for _ in range(rng.randrange(60) * seed)] for _ in range(2))
+    positions = {key: [index for index, each in enumerate(keys) if each == key] for key in keys}
+    index = KeyIndex(keys)
+    assert list(index.repeats()) == [own for own in positions.values() if len(own) > 1]
+    assert list(index.find_each(wanted)) == [(at, to) for at, key in enumerate(wanted) for to in positions.get(key, [])]
+    assert index.firsts().tolist() == [positions[key][0] for key in keys]
+
+
+def test_other_processes_find_what_this_one_does(tmp_path, monkeypatch):
+    source = write_clips(tmp_path / "in", 23, seconds=0.01)
+    (source / "link.wav").symlink_to(source / "3.wav")
+    (source / "dangling.wav").symlink_to(source / "absent")
+    alone = find_recordings([source])
+    monkeypatch.setattr(looking, "_BATCH", 3)
+    monkeypatch.setattr(looking, "_BATCHES_HERE", 1)
+    together = find_recordings([source], threads=2)
+    assert list(together.recordings) == list(alone.recordings)
+    assert (len(together.recordings), together.repeats, together.missing) == (24, 1, 1)
+
+
+def slots(plan):
+    return {each.path: (n, place) for n in plan.work for place, each in plan.assignment(n).by_place().items()}
+
+
+def test_a_run_that_planned_while_another_saved_plans_again(tmp_path, monkeypatch):
+    first, second = (write_clips(tmp_path / name, 4, seconds=0.01) for name in "ab")
+    store, rivals = Store.at(tmp_path / "corpus"), []
+    store.create()
+    find_work = Plan._find_work
+
+    def let_a_rival_in(plan):
+        monkeypatch.undo()
+        rivals.append(Plan.agreed(store, find_recordings([second]).recordings, Contents()))
+        find_work(plan)
+
+    monkeypatch.setattr(Plan, "_find_work", let_a_rival_in)
+    ours = slots(Plan.agreed(store, find_recordings([first, second]).recordings, Contents()))
+    assert len(set(ours.values())) == 8
+    assert slots(rivals[0]).items() < ours.items()
+
+
+def test_a_plan_keeps_a_few_hundred_bytes_for_each_recording(tmp_path):
+    rows = [{"audio": f"{number}.wav", "text": "word " * 20} for number in range(5000)]
+    manifest, store = write_manifest(tmp_path / "m.jsonl", rows), Store.at(tmp_path / "corpus")
+    store.create()
+    tracemalloc.start()
+    try:
+        plan = Plan.agreed(store, find_recordings([manifest]).recordings, Contents())
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(slots(plan)) == len(rows)
+    assert held / len(rows) < 350 + 2 * len(str(manifest))
+
+
+def test_spans_that_overlap_get_distinct_ids_in_whichever_run_they_come(mel, tmp_path):
+    write_clips(tmp_path, 1, seconds=3)
+    rows = [{"audio": "0.wav"}, {"audio": "0.wav", "offset": 1, "duration": 0.5}]
+    for name, counts in {"at once": [2], "in turn": [1, 2]}.items():
+        for count in counts:
+            auricle.encode(write_manifest(tmp_path / "m.jsonl", rows[:count]), tmp_path / name, to=mel, max_seconds=1)
+    assert "m/0.wav@16000#2" in rows_of(tmp_path / "at once")
+    assert rows_of(tmp_path / "in turn") == rows_of(tmp_path / "at once")
+
+
+@pytest.fixture
+def spoilt(mel, tmp_path):
+    """A corpus of one shard with a flipped bit in the first row group, and the rows that it had."""
+    auricle.encode(write_clips(tmp_path / "in", 8, seconds=5), tmp_path / "corpus", to=mel)
+    expected, shard = rows_of(tmp_path / "corpus"), tmp_path / "corpus/data/00000.parquet"
+    assert pq.read_metadata(shard).num_row_groups > 1
+    data = bytearray(shard.read_bytes())
+    data[50_000] ^= 1
+    shard.write_bytes(data)
+    return tmp_path / "corpus", expected
+
+
+def test_a_page_that_a_reader_found_damaged_is_mended_and_the_other_rows_stay(spoilt, tmp_path):
+    corpus, expected = spoilt
+    with pytest.raises(auricle.AuricleError, match="To mend it, encode its sources again"):
+        rows_of(corpus)
+    (tmp_path / "in/7.wav").unlink()
+    assert "is mended" in run("encode", tmp_path / "in", "-o", corpus).stderr
+    assert rows_of(corpus) == expected
+    assert len(list(corpus.glob(".auricle/damaged-*"))) == 1
+    assert not list(corpus.glob(".auricle/*.mend"))
+
+
+def test_a_run_that_meets_a_damaged_page_mends_it(spoilt, tmp_path):
+    corpus, expected = spoilt
+    (tmp_path / "in/7.txt").write_text("edited")
+    auricle.encode(tmp_path / "in", corpus)
+    assert rows_of(corpus) == expected | {"in/7.wav": expected["in/7.wav"] | {"text": "edited"}}
+
+
+def test_damaged_rows_of_a_source_that_is_not_named_are_listed_until_it_is(spoilt, tmp_path):
+    corpus, expected = spoilt
+    with pytest.raises(auricle.AuricleError):
+        rows_of(corpus)
+    other = shutil.copy(tmp_path / "in/0.wav", tmp_path / "other.wav")
+    skips = auricle.encode(other, corpus).skips
+    assert {skip.reason for skip in skips} == {"damaged shard"}
+    assert len(rows_of(corpus)) + len(skips) == len(expected) + 1
+    assert not auricle.encode(tmp_path / "in", corpus).skips
+    assert expected.items() <= rows_of(corpus).items()
