@@ -13,6 +13,7 @@ from support import AURICLE, noise, run
 
 import auricle
 from auricle import Audio, AuricleError, UsageError
+from auricle.audio.write import write_audio
 from auricle.corpus.clean_folder import CleanFolder, Item
 from auricle.corpus.clean_task import CleanTask
 from auricle.corpus.cleaning import clean_recordings
@@ -197,6 +198,21 @@ def test_what_the_user_put_in_the_folder_stays(tmp_path, clean, caplog):
     assert (out / "c-2.flac").exists()
     with pytest.raises(UsageError, match=r"at its own level, not .* normalized"):
         clean(raw, out=out, normalize=True)
+
+
+def test_a_cut_file_is_made_again_and_one_that_the_user_trimmed_stays(tmp_path, clean, assert_cleaned):
+    raw, out = tmp_path / "raw", tmp_path / "out"
+    for name in "abc":
+        record(raw / f"{name}.wav", 1, text="first")
+    clean(raw, out=out)
+    os.truncate(out / "a.flac", (out / "a.flac").stat().st_size // 2)
+    write_audio(out / "b.flac", [noise(0.1)], RATE, 1, signed=True)  # an editor keeps the tags
+    (raw / "c.txt").write_text("no longer UTF-8", encoding="utf-16")
+    again = clean(raw, out=out)
+    assert (again.cleaned, again.done_before, [skip.reason for skip in again.skips]) == (1, 1, ["bad text"])
+    assert_cleaned(out / "a.flac", raw / "a.wav")
+    assert soundfile.info(out / "b.flac").frames == RATE // 10
+    assert (out / "c.txt").read_text() == "first\n"
 
 
 def test_a_run_that_wrote_nothing_does_not_bind_the_folder(tmp_path, clean):

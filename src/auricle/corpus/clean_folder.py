@@ -12,17 +12,20 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from auricle.audio.read import open_audio
 from auricle.audio.write import check_ours
 from auricle.corpus.clean_notes import Note, write_note
 from auricle.corpus.destination import claim_folder, staying
-from auricle.corpus.recording import Recording, Skip
+from auricle.corpus.recording import Recording, Skip, Stamp
 from auricle.corpus.sources import OUTPUT_MARK
 from auricle.corpus.summary import one_line, skip_line
-from auricle.errors import AuricleError, UsageError
+from auricle.errors import AudioError, AuricleError, UsageError
 from auricle.files import PARTIAL, write_text
 from auricle.runtime.digest import text_digest
 
 log = logging.getLogger(__name__)
+
+_BLOCK_FRAMES = 1 << 20
 
 
 class Item(NamedTuple):
@@ -81,25 +84,34 @@ class CleanFolder:
 
     def may_write(self, stem: str) -> bool:
         try:
-            if os.access(self._path(stem, "flac"), os.F_OK):
+            if self._exists(stem, "flac"):
                 check_ours(self.audio_path(stem))
         except UsageError:
             return False
         return True
 
-    def is_done(self, item: Item) -> bool:
-        return bool(
-            item.before and os.access(self._path(item.stem, "flac"), os.F_OK) and item.before.is_of(item.recording)
-        )
+    def has_audio(self, item: Item) -> bool:
+        """A file that was cut, as by a copy that failed, does not count. One that the user has edited does."""
+        path = self._path(item.stem, "flac")
+        stamp = Stamp.of(path)
+        if not (item.before and stamp and item.before.is_of(item.recording)):
+            return False
+        return stamp.size >= item.before.flac_bytes or _is_whole(path)
+
+    def is_untouched(self, item: Item) -> bool:
+        """Whether `finish` would change nothing. This opens no text, as a million would take most of a plan's time."""
+        recording, note = item.recording, item.before
+        if not note or ((note.size, note.mtime_ns), note.labels) != (recording.stamp, recording.labels):
+            return False
+        return note.real_path == recording.real_path and (note.text is None or self._exists(item.stem, "txt"))
 
     def finish(self, item: Item, sha256: str) -> None:
-        """Put the text beside audio that is whole, and note both, unless nothing has changed."""
-        recording, before = item.recording, item.before
+        """Put the text beside audio that is whole, and note both."""
+        recording, version = item.recording, item.before.version + 1 if item.before else 1
         assert recording.stamp
-        version = before.version if before else 0
-        note = Note(item.stem, *recording.place, *recording.stamp, sha256, self._write_text(item), version)
-        if note != before:
-            write_note(self.private, note._replace(version=version + 1))
+        source = *recording.place, *recording.stamp, sha256
+        text, size = self._write_text(item), os.stat(self._path(item.stem, "flac")).st_size
+        write_note(self.private, Note(item.stem, *source, text, recording.labels, size, version))
 
     def list_skips(self, skips: Iterable[Skip], of_other_shares: Callable[[set[str]], set[str]]) -> None:
         """`of_other_shares` picks, from the places that are listed, those that this run has not tried."""
@@ -115,7 +127,10 @@ class CleanFolder:
             write_text(self.skips_path, "".join(sorted({*lines, *map(skip_line, skips)})))
 
     def _path(self, stem: str, extension: str) -> str:
-        return os.path.join(self.root, os.fsdecode(f"{stem}.{extension}".encode()))  # in any locale
+        return f"{self.root}/{os.fsdecode(stem.encode())}.{extension}"  # in any locale
+
+    def _exists(self, stem: str, extension: str) -> bool:
+        return os.access(self._path(stem, extension), os.F_OK)
 
     def _lock(self) -> FileLock:
         return FileLock(self.private / "lock")
@@ -141,12 +156,10 @@ class CleanFolder:
         ours, text = item.before.text if item.before else None, item.recording.text
         content = None if text is None else text + "\n"
         wanted = _digest(content)
-        if wanted == ours and (content is None or os.access(self._path(item.stem, "txt"), os.F_OK)):
-            return ours
         path = Path(self._path(item.stem, "txt"))
         held = _digest(path.read_text(encoding="utf-8", errors="surrogateescape")) if path.exists() else None
         if held not in (None, ours, wanted):
-            if wanted is not None:
+            if wanted not in (None, ours):
                 log.warning("%s was not written by auricle as it is now, so it is left alone.", one_line(str(path)))
             return ours
         if content is None:
@@ -154,6 +167,14 @@ class CleanFolder:
         elif held != wanted:
             write_text(path, content)
         return wanted
+
+
+def _is_whole(path: str) -> bool:
+    with suppress(AudioError), open_audio(path) as reader:
+        while not reader.at_end():
+            reader.read(_BLOCK_FRAMES)
+        return True
+    return False
 
 
 def _digest(text: str | None) -> str | None:

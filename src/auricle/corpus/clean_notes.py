@@ -18,7 +18,7 @@ from auricle.files import sha256_of
 
 _OWN_FILE = f"done-{uuid.uuid4().hex}.jsonl"
 _NUMBER, _NONE = (int, float), type(None)
-_TYPES = str, str, _NUMBER, (*_NUMBER, _NONE), int, int, str, (str, _NONE), int
+_TYPES = str, str, _NUMBER, (*_NUMBER, _NONE), int, int, str, (str, _NONE), int, int, int
 _STEM = re.compile(r"(?:/[^./\0\ud800-\udfff][^/\0\ud800-\udfff]*)+")  # after a slash: one that stays inside the folder
 
 
@@ -33,6 +33,8 @@ class Note(NamedTuple):
     mtime_ns: int
     sha256: str
     text: str | None = None  # a digest of the text that was written beside it
+    labels: int = 0  # the recording's, when that was
+    flac_bytes: int = 0
     version: int = 0  # a stem's highest one holds. Clocks could not tell, as machines' differ.
 
     @property

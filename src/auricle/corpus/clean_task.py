@@ -55,8 +55,9 @@ class CleanTask:
         """A folder of the output's, which a node of a cluster must share."""
         return self.out.private if isinstance(self.out, CleanFolder) else self.out.parent
 
-    def sources(self) -> list[str]:
-        return [items[0].recording.path for items in self.files]
+    def sources(self) -> set[str]:
+        recordings = [item.recording for items in self.files for item in items]
+        return {each.path for each in recordings} | {each.caption for each in recordings if each.caption}
 
     def _load(self, settings: Settings) -> Cleaner:
         precision = self.precision
@@ -101,6 +102,8 @@ class _Run:
         return self._outcome
 
     def _take(self, item: Item, source: SourceFile) -> None:
+        if isinstance(self._task.out, CleanFolder) and (fault := item.recording.read_caption().fault):
+            raise AudioError(*fault)
         try:
             check_ours(self._target(item))
         except UsageError as error:

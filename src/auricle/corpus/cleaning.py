@@ -75,7 +75,7 @@ def clean_recordings(
     check_shard(shard)
     settings = Settings.choose(precision, device, threads, remote=ray is not None)
     with open_workers(settings, ray, device, threads) as workers, ExitStack() as stack:
-        found = find_recordings(sources, audio_root)
+        found = find_recordings(sources, audio_root, threads=settings.threads)
         target = _destination(found, out)
         if isinstance(target, Path) and shard[1] > 1:
             raise UsageError("--shard needs a folder as the output")
@@ -88,7 +88,6 @@ def clean_recordings(
         model = f"{cleaner.name}={cleaner.checkpoint.source}" if cleaner.checkpoint else model  # from any folder
         plan = CleanPlan(found, shard)
         if isinstance(target, Path):
-            plan.skips.clear()  # a bad text is no fault where no text is written
             waiting = Waiting(found.recordings)
             waiting.add(0, Item(found.recordings[0], target.stem))
         else:

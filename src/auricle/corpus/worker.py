@@ -58,16 +58,16 @@ class _Worker(logging.Handler):
                         self._parent.send(("hung", path))
 
 
-class _NoPandas:
-    """Where pandas is installed, pyarrow imports it at its first array: 0.3 s and 50 MB for nothing."""
+class _NoExtras:
+    """Refuses what libraries import if they can, and a worker never uses: pyarrow's pandas costs 0.3 s and 50 MB."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
+        if name in ("pandas", "openvino.tools.ovc"):
             raise ModuleNotFoundError(name, name=name)
 
 
 def serve(parent: Parent) -> None:
-    sys.meta_path.insert(0, _NoPandas())
+    sys.meta_path.insert(0, _NoExtras())
     worker = _Worker(parent)
     log = logging.getLogger("auricle")
     log.addHandler(worker)
