@@ -58,6 +58,13 @@ def test_every_kind_of_ending_is_padded_as_upstream_pads_it(mimi, upstream):
         assert equal_codes(upstream, clip, codes) > 0.9 * codes.size
 
 
+def test_clips_that_end_and_start_at_a_windows_edge_do_not_hear_each_other(mimi):
+    """In steps: the outer windows have 25, the inner ones 256, and 2 lie between clips."""
+    clips = [auricle.Audio(noise(steps / 25, 24_000, seed=steps), 24_000) for steps in (23, 25, 203, 1, 4)]
+    together, alone = np.concatenate(mimi.encode(clips)), np.concatenate([mimi.encode(clip) for clip in clips])
+    assert np.array_equal(together[:, :4], alone[:, :4]) and np.mean(together == alone) >= 0.995
+
+
 def test_alone_batched_and_on_one_thread_are_the_same(mimi, speech):
     files = sorted(speech.glob("[67]*-0000.flac"))
     batched = np.concatenate(mimi.encode(files))

@@ -64,6 +64,13 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
+def renamed(tensors: Mapping[str, Tensor], parts: Mapping[str, str]) -> dict[str, Tensor]:
+    """With each of the published `parts` of their names replaced, in turn, by the module's own."""
+    for published, own in parts.items():
+        tensors = {name.replace(published, own): tensor for name, tensor in tensors.items()}
+    return dict(tensors)
+
+
 def load_strictly(module: Module, tensors: Mapping[str, Tensor]) -> Module:
     """Give `module` exactly these tensors. Build it under `torch.device("meta")` to spare the random ones."""
     check_tensors(module.state_dict(), tensors)

@@ -1,22 +1,17 @@
 """A 3 x 3 convolution by Winograd's minimal filtering, in plain matrix products: nearly a sixth of the multiplications.
 
-A tile of 8 x 8 outputs comes from 10 x 10 inputs. Along each axis, inputs and kernel are taken as polynomials and
-evaluated at ten points, where convolving is one product; the outputs are read back from those.
+A tile of 8 x 8 outputs comes from 10 x 10 inputs.
 """
 
 import torch
 from torch import Tensor, nn
 
+from auricle.models.layers.winograd import transforms
+
 TILE = 8
 SPAN = TILE + 2
 
-_POINTS = (0, 0.4, -0.4, 0.8, -0.8, 1.25, -1.25, 2.5, -2.5)  # and infinity. Rounding moves a score by about 1e-5.
-
-
-def _powers(count: int) -> Tensor:
-    """[10, count]: evaluates a polynomial of `count` coefficients at each point."""
-    finite = torch.tensor(_POINTS, dtype=torch.float64)[:, None] ** torch.arange(count)
-    return torch.cat([finite, torch.eye(count, dtype=torch.float64)[-1:]])
+_POINTS = (0, 0.4, -0.4, 0.8, -0.8, 1.25, -1.25, 2.5, -2.5)  # rounding moves a score by about 1e-5
 
 
 def tile_inputs(height: int, width: int) -> tuple[Tensor, Tensor]:
@@ -37,13 +32,10 @@ def output_places(height: int, width: int) -> Tensor:
 class WinogradConv(nn.Module):
     def __init__(self, layer: nn.Conv2d) -> None:
         super().__init__()
-        interpolation = torch.linalg.inv(_powers(SPAN)).T
-        scale = interpolation.abs().amax(1, keepdim=True)  # moved to the kernel, which keeps the numbers near 1
-        to_points = _powers(3) * scale
+        into, to_points, back = transforms(_POINTS, 3)
         kernels = torch.einsum("ai,bj,ocij->abco", to_points, to_points, layer.weight.double())
         self.kernels = nn.Buffer(kernels.flatten(0, 1).float().contiguous())
-        self.into = nn.Buffer((interpolation / scale).float().contiguous())
-        self.back = nn.Buffer(_powers(TILE).T.float().contiguous())
+        self.into, self.back = nn.Buffer(into), nn.Buffer(back)
         self.bias = layer.get_parameter("bias")
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,20 +7,20 @@ import numpy as np
 
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
+from auricle.audio.stream import overlapping
 from auricle.errors import AuricleError
 from auricle.models.base import Codec, Layout
-from auricle.models.mimi.sizes import HEADS, LAYERS, RATE, STEP, STRIDES, WIDTH, WINDOW
+from auricle.models.mimi.sizes import HEADS, LAYERS, OUTER_REACH, OUTER_ROWS, RATE, ROW, STEP, STRIDES, WIDTH, WINDOW
 from auricle.models.windows import batches, even_spans, unpack
 from auricle.runtime.checkpoint import Checkpoint
-from auricle.runtime.cores import spread
+from auricle.runtime.cores import large_calls_at_once, spread
 from auricle.runtime.network import Network, in_series
 from auricle.runtime.settings import Settings
 
-_ROW = STEP // STRIDES[-1]  # 120 samples, between the outer and the inner convolutions
-_OUTER_REACH = 4  # earlier rows that the outer convolutions depend on, in either direction
-_ENCODER_REACH, _DECODER_REACH = 3, 8  # earlier steps that the inner ones do, and in decoding those rows too
-_WINDOW_ROWS = 200  # in one call
-_WINDOW_STEPS = 256
+_ENCODER_REACH, _DECODER_REACH = 3, 8  # earlier steps that the inner convolutions depend on; in decoding the outer too
+_GAP = 2  # steps of silence between clips: the widest padding of any convolution
+_WINDOW_STEPS = 256  # in one call
+_GROUP_STEPS = 1024  # of clips that lie end to end. Only a group's last window is partly empty.
 _QUANTIZER_FRAMES = 128  # each takes 250 kB of buffers in each stream
 # What the networks take for granted, and tensor shapes would not show.
 _CONFIG = {
@@ -54,20 +54,20 @@ class Mimi(Codec):
         self.codebook_size = config.get("codebook_size", 2048)
         self.layout = Layout("codes", RATE / (2 * STEP), self.keep_codebooks(codebooks))
         self.weights = checkpoint.weights()
-        self._outer_encoder = self.network("convolutions", side="encoder", outer=True)
-        self._inner_encoder = self.network("convolutions", side="encoder", outer=False)
+        winograd = settings.stored_as == settings.precision == "f32" and not (settings.on_gpu or settings.eager)
+        self._outer_encoder = self.network("outer_encoder", winograd=winograd)
+        self._inner_encoder = self.network("inner_encoder")
         self._encoder_transformer = self.network("transformer", side="encoder")
         self._quantizer = self.network("quantizer", codebooks=self.layout.width)
         self._dequantizer = self.network("dequantizer", codebooks=self.codebooks)
         self._decoder_transformer = self.network("transformer", side="decoder")
-        self._inner_decoder = self.network("convolutions", side="decoder", outer=False)
-        self._outer_decoder = self.network("convolutions", side="decoder", outer=True)
+        self._inner_decoder = self.network("decoder", outer=False)
+        self._outer_decoder = self.network("decoder", outer=True)
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
-        """Short clips pass the transformer together, end to end, so that its weights are read once for all."""
         networks = [self._outer_encoder, self._encoder_transformer, self._quantizer]
         with in_series(networks, lone=len(clips) == 1 and _step_count(clips[0]) <= _WINDOW_STEPS):
-            groups = spread(self._encode_steps, batches(clips, _step_count, _WINDOW_STEPS), self.settings.threads)
+            groups = spread(self._encode_steps, batches(clips, _step_count, _GROUP_STEPS), self.settings.threads)
             return self._quantize([steps for group in groups for steps in group])
 
     def decode_blocks(self, frames: Array) -> Iterator[Floats]:
@@ -86,26 +86,40 @@ class Mimi(Codec):
 
         def synthesize(part: tuple[Floats, Floats]) -> Floats:
             (rows,) = self._inner_decoder(np.concatenate(part))
-            return _outer(self._outer_decoder, rows, len(part[0]) * STRIDES[-1], len(rows), row_in=1, row_out=_ROW)
+            blocks = []  # all but the last have one size, as each new size costs OpenVINO new kernels
+            for start in range(len(part[0]) * STRIDES[-1], len(rows), OUTER_ROWS):
+                begin = max(start - OUTER_REACH, 0)
+                blocks.append(self._outer_decoder(rows[begin : start + OUTER_ROWS])[0][(start - begin) * ROW :])
+            return np.concatenate(blocks)
 
         windows = (dequantize(*span) for span in even_spans(len(frames), _WINDOW_STEPS // 2))
         return spread(synthesize, with_reach(_in_turn(self._decoder_transformer, windows)), self.settings.threads)
 
     def _encode_steps(self, clips: list[Floats]) -> list[Floats]:
-        """The transformer takes windows in turn, while other cores convolve the next ones."""
+        """Of clips laid end to end. The transformer takes windows in turn, while other cores convolve the next ones."""
+        counts, threads = [_step_count(clip) for clip in clips], large_calls_at_once(self.settings.threads)
+        positions = np.concatenate([np.r_[:count, [-1] * _GAP] for count in counts])[:-_GAP]  # -1 in the gaps
 
-        def convolve(part: tuple[Floats, int, int]) -> _Window:
-            clip, start, stop = part
-            first, end = max(start - _ENCODER_REACH, 0) * STRIDES[-1], min(stop * STRIDES[-1], -(-len(clip) // _ROW))
-            rows = _outer(self._outer_encoder, clip[:, None], first, end, row_in=_ROW, row_out=1)
-            (steps,) = self._inner_encoder(rows)
-            return _Window(steps[start - stop :], np.arange(start, stop))
+        def convolve(part: tuple[int, tuple[Floats, bool]]) -> _Window:
+            index, (rows, _) = part
+            own = positions[index * _WINDOW_STEPS :][: _WINDOW_STEPS + _ENCODER_REACH]
+            (steps,) = self._inner_encoder(rows, (own >= 0).astype(np.float32)[:, None])
+            wanted = own >= 0
+            wanted[: _ENCODER_REACH if index else 0] = False
+            return _Window(steps[wanted], own[wanted])
 
-        parts = [(clip, *span) for clip in clips for span in even_spans(_step_count(clip), _WINDOW_STEPS)]
-        groups = batches(spread(convolve, parts, self.settings.threads), lambda part: len(part.steps), _WINDOW_STEPS)
-        windows = (_Window(*map(np.concatenate, zip(*group, strict=True))) for group in groups)
-        steps = np.concatenate(list(_in_turn(self._encoder_transformer, windows)))
-        return unpack(steps, [_step_count(clip) for clip in clips])
+        rows = spread(self._rows, _outer_windows(clips), threads)
+        parts = enumerate(overlapping(rows, _WINDOW_STEPS * STRIDES[-1], _ENCODER_REACH * STRIDES[-1]))
+        steps = _in_turn(self._encoder_transformer, spread(convolve, parts, threads))
+        return unpack(np.concatenate(list(steps)), counts)
+
+    def _rows(self, window: tuple[Floats, Array]) -> Floats:
+        samples, heard = window
+        missing = OUTER_REACH + OUTER_ROWS - len(heard)
+        (rows,) = self._outer_encoder(
+            np.pad(samples, (0, missing * ROW))[:, None], np.pad(heard, (0, missing))[:, None]
+        )
+        return rows[: OUTER_ROWS - missing]
 
     def _quantize(self, clips: Sequence[Floats]) -> list[Array]:
         # Frame t lies over steps 2t - 2 to 2t + 1, and each clip's first and last steps are repeated past its ends.
@@ -124,22 +138,21 @@ def _step_count(clip: Floats) -> int:
     return -(-len(clip) // STEP)
 
 
-def _outer(network: Network, x: Floats, first: int, end: int, row_in: int, row_out: int) -> Floats:
-    """The outer convolutions' result for these rows of `x`, given a row's length in and out.
-
-    All windows but the last have one size, as each new size costs OpenVINO new kernels.
-    """
-    parts = []
-    for start in range(first, end, _WINDOW_ROWS):
-        begin = max(start - _OUTER_REACH, 0)
-        (result,) = network(x[begin * row_in : min(start + _WINDOW_ROWS, end) * row_in])
-        parts.append(result[(start - begin) * row_out :])
-    return np.concatenate(parts)
+def _outer_windows(clips: Sequence[Floats]) -> Iterator[tuple[Floats, Array]]:
+    """Samples, and how many in each row belong to a clip. Each clip starts a step and fills whole ones."""
+    blocks, heard = [], []
+    for index, clip in enumerate(clips):
+        before, rows = _GAP * STRIDES[-1] if index else OUTER_REACH, _step_count(clip) * STRIDES[-1]
+        blocks += [np.zeros(before * ROW, np.float32), clip, np.zeros(rows * ROW - len(clip), np.float32)]
+        heard += [np.zeros(before, np.int32), (len(clip) - ROW * np.arange(rows)).clip(0, ROW).astype(np.int32)]
+    counts = np.concatenate(heard)
+    for index, (samples, _) in enumerate(overlapping(blocks, OUTER_ROWS * ROW, OUTER_REACH * ROW)):
+        yield samples, counts[index * OUTER_ROWS :][: OUTER_REACH + OUTER_ROWS]
 
 
 def _in_turn(transformer: Network, windows: Iterable[_Window]) -> Iterator[Floats]:
     past: list[Array] = [np.zeros((1, HEADS, 0, WIDTH // HEADS), np.float32)] * (2 * LAYERS)
     for window in windows:
-        steps, *past = transformer(window.steps[None], window.positions[None], *past)
-        past = [part[:, :, 1 - WINDOW :] for part in past]
+        unseen = past[0].shape[2] - min(window.positions[0], WINDOW - 1)  # too old, or of another clip
+        steps, *past = transformer(window.steps[None], window.positions[None], *(part[:, :, unseen:] for part in past))
         yield steps[0]

@@ -12,12 +12,15 @@ from torch import Tensor, nn
 
 from auricle.models.layers.quantizer import ResidualQuantizer
 from auricle.models.layers.windowed import WindowedTransformer
-from auricle.models.mimi.sizes import HEADS, LAYERS, STRIDES, WIDTH, WINDOW
+from auricle.models.layers.winograd import transforms
+from auricle.models.mimi.sizes import HEADS, LAYERS, OUTER_REACH, OUTER_ROWS, ROW, STRIDES, WIDTH, WINDOW
 from auricle.runtime.checkpoint import Weights
-from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, under
+from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, renamed, under
 
 _FILTERS = 64
 _INNER_LAYERS = 3  # two convolutions and the ELU between them, which hold most of the weights
+_TILE = 6  # outputs of one of Winograd's tiles: 8 are no faster, and round three times as much
+_POINTS = (0, 1, -1, 0.5, -0.5, 2, -2)
 _SEMANTIC = "quantizer.semantic_residual_vector_quantizer."
 _ACOUSTIC = "quantizer.acoustic_residual_vector_quantizer."
 _LAYER_NAMES = {
@@ -62,6 +65,31 @@ class ConvAsProduct(nn.Module):
         return F.linear(covered, self.weight, self.bias)
 
 
+class WinogradConv(nn.Module):
+    """A `CausalConv` on [length, channels], in 44% to 58% of the multiplications. A stride's inputs count as one."""
+
+    def __init__(self, causal: CausalConv, length: int) -> None:
+        super().__init__()
+        (stride,), weight = causal.conv.stride, causal.conv.weight.double()
+        taps = weight.transpose(1, 2).reshape(len(weight), weight.shape[2] // stride, -1)
+        into, to_points, back = transforms(_POINTS[: _TILE + taps.shape[1] - 2], taps.shape[1])
+        self.into, self.back = nn.Buffer(into), nn.Buffer(back)
+        self.products = nn.ModuleList(map(_linear, torch.einsum("pt,oti->poi", to_points, taps).float()))
+        self.products[_POINTS.index(1)].bias = causal.conv.get_parameter("bias")  # every output takes this point once
+        starts = torch.arange(0, length, _TILE * stride) - causal.padding[0]
+        # [place in a tile, tile, stride]. What lies before the window only reaches outputs that are dropped.
+        inputs = starts[:, None] + torch.arange(len(into) * stride).reshape(-1, 1, stride)
+        self.by_place = nn.Buffer(inputs.flatten().clamp(min=0))
+        self.by_time = nn.Buffer(torch.arange(length // stride).reshape(_TILE, -1).T.flatten())
+        self.shape, self.outputs = (len(into), len(starts), -1), len(weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        points = self.into @ x.index_select(0, self.by_place).reshape(self.shape[0], -1)
+        pairs = zip(self.products, points.reshape(self.shape).split(1), strict=True)
+        products = torch.cat([product(point) for product, point in pairs])
+        return (self.back @ products.flatten(1)).reshape(-1, self.outputs).index_select(0, self.by_time)
+
+
 class CausalUpsample(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
@@ -95,6 +123,43 @@ class Convolutions(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """[time, channels] to [time, channels]."""
         return self.layers(x[None, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(0, 2)
+
+
+class OuterEncoder(nn.Module):
+    """Over a window of one size, in which any number of clips lie end to end."""
+
+    def __init__(self, layers: nn.Module, winograd: bool) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList()
+        length = (OUTER_REACH + OUTER_ROWS) * ROW
+        for causal in (layer for layer in layers.modules() if isinstance(layer, CausalConv)):
+            outputs, inputs, kernel = causal.conv.weight.shape
+            pays = winograd and kernel > 1 and min(inputs, outputs) >= _FILTERS  # else the transforms cost the gain
+            self.convolutions.append(WinogradConv(causal, length) if pays else Convolutions(causal))
+            length //= causal.conv.stride[0]
+
+    def forward(self, samples: Tensor, heard: Tensor) -> Tensor:
+        """[204 * 120, 1] to [200, 512]. `heard` [204, 1] counts each row's samples that belong to a clip.
+
+        Outside the clips each convolution's input is made zero, which stands for their padding.
+        """
+        real = (torch.arange(ROW, device=heard.device) < heard).reshape(-1, 1).float()
+        x = samples
+        for index, stride in enumerate((1, *STRIDES[:-1])):
+            widen, squeeze, expand = list(self.convolutions)[3 * index : 3 * index + 3]
+            x, real = widen(x), real[::stride]
+            x = F.elu(x + expand(F.elu(squeeze(F.elu(x) * real)))) * real
+        return x[OUTER_REACH:]
+
+
+class InnerEncoder(nn.Module):
+    def __init__(self, down: CausalConv, last: CausalConv) -> None:
+        super().__init__()
+        self.down, self.last = ConvAsProduct(down), ConvAsProduct(last)
+
+    def forward(self, rows: Tensor, real: Tensor) -> Tensor:
+        """[8 * steps, 512] to [steps, 512]. `real` [steps, 1] is 0 between clips."""
+        return self.last(F.elu(self.down(rows)) * real)
 
 
 def _encoder_layers() -> nn.Sequential:
@@ -151,26 +216,28 @@ class Dequantizer(nn.Module):
         return (latents[:, None] * self.taps[:2] + before[:, None] * self.taps[2:]).flatten(0, 1)
 
 
-def convolutions(weights: Weights, side: str, outer: bool) -> Graph:
-    """The outer layers, between samples and rows at 200 Hz, or the inner ones, between those rows and steps."""
-    prefix, encoding = f"{side}.layers.", side == "encoder"
-    layers = _encoder_layers() if encoding else _decoder_layers()
-    load_strictly(layers, under(prefix, read_tensors(weights, prefix)))
-    seam = -_INNER_LAYERS if encoding else _INNER_LAYERS
-    part = layers[:seam] if outer == encoding else layers[seam:]
-    example = torch.zeros(1000, 1) if encoding and outer else torch.zeros(20, WIDTH)
-    if encoding and not outer:
-        down, elu, last = part.children()
-        assert isinstance(down, CausalConv) and isinstance(last, CausalConv)
-        return Graph(nn.Sequential(ConvAsProduct(down), elu, ConvAsProduct(last)), [Input(example, varying=(0,))])
-    return Graph(Convolutions(part), [Input(example, varying=(0,))])
+def outer_encoder(weights: Weights, winograd: bool) -> Graph:
+    module = OuterEncoder(_layers(weights, "encoder")[:-_INNER_LAYERS], winograd)
+    rows = OUTER_REACH + OUTER_ROWS
+    return Graph(module, [Input(torch.zeros(rows * ROW, 1)), Input(torch.zeros(rows, 1, dtype=torch.int32))])
+
+
+def inner_encoder(weights: Weights) -> Graph:
+    down, _, last = _layers(weights, "encoder")[-_INNER_LAYERS:].children()
+    assert isinstance(down, CausalConv) and isinstance(last, CausalConv)
+    inputs = [Input(torch.zeros(5 * STRIDES[-1], WIDTH), varying=(0,)), Input(torch.ones(5, 1), varying=(0,))]
+    return Graph(InnerEncoder(down, last), inputs)
+
+
+def decoder(weights: Weights, outer: bool) -> Graph:
+    layers = _layers(weights, "decoder")
+    part = layers[_INNER_LAYERS:] if outer else layers[:_INNER_LAYERS]
+    return Graph(Convolutions(part), [Input(torch.zeros(20, WIDTH), varying=(0,))])
 
 
 def transformer(weights: Weights, side: str) -> Graph:
     prefix, size = f"{side}_transformer.", WIDTH // HEADS
-    tensors = under(prefix, read_tensors(weights, prefix))
-    for published, own in _LAYER_NAMES.items():
-        tensors = {name.replace(published, own): tensor for name, tensor in tensors.items()}
+    tensors = renamed(under(prefix, read_tensors(weights, prefix)), _LAYER_NAMES)
     frequencies = 1.0 / 10000 ** (torch.arange(0, size, 2, dtype=torch.float32) / size)
     module = load_strictly(WindowedTransformer(LAYERS, WIDTH, HEADS, 4 * WIDTH, WINDOW, frequencies), tensors)
     past = [Input(torch.zeros(1, HEADS, 3, size), varying=(2,)) for _ in range(2 * LAYERS)]
@@ -185,6 +252,11 @@ def quantizer(weights: Weights, codebooks: int) -> Graph:
 def dequantizer(weights: Weights, codebooks: int) -> Graph:
     module = Dequantizer(read_tensors(weights, "upsample.", "quantizer."), codebooks)
     return Graph(module, [Input(torch.zeros(5, codebooks, dtype=torch.int64), varying=(0,))])
+
+
+def _layers(weights: Weights, side: str) -> nn.Sequential:
+    layers = _encoder_layers() if side == "encoder" else _decoder_layers()
+    return load_strictly(layers, under(f"{side}.layers.", read_tensors(weights, f"{side}.layers.")))
 
 
 def _codebook(tensors: dict[str, Tensor], prefix: str, index: int) -> Tensor:
