@@ -155,6 +155,19 @@ def test_a_short_prompt_does_not_wait_for_all_of_a_long_one(tts, batches, monkey
     assert order == [short, long]
 
 
+@pytest.mark.parametrize(("cores", "wide"), [(3, True), (2, False)])
+def test_only_prompts_borrow_cores_and_only_if_all_are_idle(tts, monkeypatch, cores, wide):
+    model, asked, idle = tts.scheduler._model, [], threading.Semaphore(cores)
+    read = model.read
+    monkeypatch.setattr(model, "read", lambda *given: (asked.append((len(given[2][0]), given[3])), read(*given))[1])
+    own, take = scheduler.Scheduler(model, idle, own_cores=1, other_cores=2), new_take(tts, "Hello.", 2)
+    own.submit([take])
+    own.wait(take)
+    own._halt()
+    assert {(rows > 1, borrowed) for rows, borrowed in asked} == {(True, wide), (False, False)}
+    assert sum(idle.acquire(blocking=False) for _ in range(4)) == cores
+
+
 def test_the_schedulers_cores_go_to_a_crowds_decoders_and_come_back(tts, monkeypatch):
     cores, steps, go_on = threading.Semaphore(3), queue.Queue(), threading.Semaphore(0)
     own = scheduler.Scheduler(tts.scheduler._model, cores, own_cores=2)

@@ -65,7 +65,8 @@ def _multiply_as_integers(model: ov.Model) -> None:
         kernel = ops.multiply(kernel, ops.constant(scale[..., None, None] / 127))
         zero = (rounded.sum(1, np.float32) * scale[:, 0] * (-128 / 127)).reshape(1, -1, 1, 1)  # level 128 is 0
         product = ops.add(ops.convolution(image, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), ops.constant(zero))
-        _replace(node, ops.multiply(ops.reshape(ops.transpose(product, [0, 2, 3, 1]), [-1, outputs], False), peak))
+        # The plugin keeps axis 1 innermost. With an axis of one there it copies whole rows, and not value by value.
+        _replace(node, ops.multiply(ops.reshape(ops.transpose(product, [2, 0, 3, 1]), [-1, outputs], False), peak))
 
 
 def _f32(number: float) -> ov.Node:

@@ -33,7 +33,7 @@ class Engine:
         self.model = MossTts(checkpoint, *generation)
         self.codec = MossCodec("moss", codec, replace(decoding, core_each=True))
         self._cores = threading.Semaphore(threads)
-        self.scheduler = Scheduler(self.model, self._cores, own_cores)
+        self.scheduler = Scheduler(self.model, self._cores, own_cores, threads - own_cores if own_cores else 0)
         self._loading = threading.Lock()
         self._loaded: set[str] = set()
         _engines.add(self)
@@ -49,6 +49,8 @@ class Engine:
             wanted["one local row"] = partial(model.specialize, model.local_network)
         if alone and special and batches:
             wanted["one global row"] = partial(model.specialize, model.global_network)
+        if alone and batches and model.global_network.settings.threads < self.codec.settings.threads:
+            wanted["prompts"] = partial(model.widen, self.codec.settings.threads)
         wanted |= {"global": model.global_network.prepare, "codec": self.codec.decoder.prepare}
         if not self._loaded.issuperset(wanted):
             with self._loading, ThreadPoolExecutor(self.codec.settings.threads) as pool:

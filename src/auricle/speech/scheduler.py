@@ -10,6 +10,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -71,10 +72,15 @@ class _Sequence:
 
 
 class Scheduler:
-    def __init__(self, model: MossTts, cores: threading.Semaphore | None = None, own_cores: int = 0) -> None:
-        """While it has work, and no crowd, it holds `own_cores` of the `cores` that it shares with decoders."""
+    def __init__(
+        self, model: MossTts, cores: threading.Semaphore | None = None, own_cores: int = 0, other_cores: int = 0
+    ) -> None:
+        """While it has work, and no crowd, it holds `own_cores` of the `cores` that it shares with decoders.
+
+        For a step of nothing but prompts it borrows the `other_cores`, if they are all idle.
+        """
         self._model = model
-        self._cores, self._own_cores = cores or threading.Semaphore(), own_cores
+        self._cores, self._own_cores, self._other_cores = cores or threading.Semaphore(), own_cores, other_cores
         self._lock = threading.RLock()  # guards the two below, and each take's `frames`, `stop` and `waiters`
         self._takes: list[Take] = []
         self._thread: threading.Thread | None = None
@@ -145,6 +151,17 @@ class Scheduler:
             if held:
                 self._cores.release(held)
 
+    @contextmanager
+    def _borrowing(self, wanted: bool) -> Iterator[bool]:
+        taken = 0
+        while wanted and taken < self._other_cores and self._cores.acquire(blocking=False):
+            taken += 1
+        try:
+            yield 0 < taken == self._other_cores
+        finally:
+            if taken:
+                self._cores.release(taken)
+
     def _batches(self) -> Iterator[list[Take]]:
         while True:
             with self._lock:
@@ -204,9 +221,11 @@ class Scheduler:
                 continue
             prompt_rows += 0 if take.frames else len(rows)
             reading[sequence] = take, rows
-        hidden = self._model.read(pages, [each.context for each in reading], [rows for _, rows in reading.values()])
+        parts = [rows for _, rows in reading.values()]
+        with self._borrowing(min(map(len, parts)) > 1 and self.listeners < _CROWD) as wide:
+            hidden = self._model.read(pages, [each.context for each in reading], parts, wide)
         read = time.perf_counter()
-        each_row = (read - began) / sum(len(rows) for _, rows in reading.values())
+        each_row = (read - began) / sum(map(len, parts))
         ready = {}
         for index, (sequence, (take, rows)) in enumerate(reading.items()):
             sequence.unread = sequence.unread[len(rows) :]

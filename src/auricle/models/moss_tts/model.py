@@ -1,6 +1,7 @@
 """The two steps that speech is made of, each for a batch of sequences."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ class MossTts:
         self.global_network = Network(Recipe(f"{__package__}.network:global_network", weights), global_settings)
         self.local_network = Network(Recipe(f"{__package__}.network:local_network", weights), local_settings)
         self._for_one_row: dict[Network, Network] = {}
+        self._wide = self.global_network
 
     def specialize(self, network: Network) -> None:
         """Load a second form of either network, for one row only. In int8 it gives the same a third sooner."""
@@ -53,16 +55,22 @@ class MossTts:
         special.prepare()
         self._for_one_row[network] = special
 
+    def widen(self, threads: int) -> None:
+        """Load a form of the global network with more threads. A prompt, unlike a frame, is enough work for them."""
+        wide = Network(self.global_network.recipe, replace(self.global_network.settings, threads=threads))
+        wide.prepare()
+        self._wide = wide
+
     def _form(self, network: Network, rows: int) -> Network:
         return self._for_one_row.get(network, network) if rows == 1 else network
 
     def new_pages(self, room: int = 0) -> Pages:
         return Pages(self.global_network, LAYERS, HEADS, HEAD_SIZE, room=room)
 
-    def read(self, pages: Pages, contexts: Sequence[Context], rows: Sequence[Array]) -> Floats:
+    def read(self, pages: Pages, contexts: Sequence[Context], rows: Sequence[Array], wide: bool = False) -> Floats:
         """Add each sequence's rows to it, and give the global output [sequences, 768] at the last of each."""
         counts = [len(own) for own in rows]
-        network = self._form(self.global_network, sum(counts))
+        network = self._wide if wide else self._form(self.global_network, sum(counts))
         return network(np.concatenate(rows), np.cumsum(counts) - 1, *pages.extend(contexts, counts))[0]
 
     def next_frames(self, hidden: Floats, choosers: Sequence[Chooser], forced: Array | None = None) -> Frames:
