@@ -6,8 +6,7 @@ import numpy as np
 
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
-from auricle.audio.products import product
-from auricle.audio.spectra import frame, hann, power_spectrum, slaney_filters
+from auricle.audio.spectra import frame, hann, power_spectrum, slaney_bank
 from auricle.models.base import Layout, Model
 from auricle.models.windows import even_spans
 
@@ -29,9 +28,9 @@ class GlmMel(Model):
 
 def _log_mel(samples: Floats) -> Floats:
     frames = frame(np.pad(samples, _MARGIN, "reflect"), FFT_SIZE, HOP)
-    filters = slaney_filters(RATE, FFT_SIZE, BANDS, TOP_HZ)[:_BINS]
+    filters = slaney_bank(RATE, FFT_SIZE, BANDS, TOP_HZ)
     mel = np.empty((len(frames), BANDS), np.float32)
     for start, stop in even_spans(len(frames), _PASS_FRAMES):
         power = power_spectrum(frames[start:stop], hann(FFT_SIZE))
-        product(np.sqrt(power[:, :_BINS] + 1e-9), filters, out=mel[start:stop])
+        filters(np.sqrt(power[:, :_BINS] + 1e-9), out=mel[start:stop])
     return np.log(np.maximum(mel, 1e-5, out=mel), out=mel)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from auricle.models.layers.attention import rotate, rotation
 from auricle.models.layers.block import Block
 from auricle.runtime.attention import Paging, attend
+from auricle.runtime.graph import renamed
 
 
 class PagedLayer(Block):
@@ -45,14 +46,12 @@ def with_own_names(tensors: dict[str, Tensor], names: dict[str, str], heads: int
     These checkpoints turn adjacent channels of a head together, and `rotate` turns its halves. Reordering the rows of
     queries and keys alike changes no score.
     """
-    renamed = {}
-    for name, tensor in tensors.items():
-        for published, own in names.items():
-            name = name.replace(published, own)
+    parted = {}
+    for name, tensor in renamed(tensors, names).items():
         if ".qkv." not in name or len(tensor) % (6 * heads):
-            renamed[name] = tensor
+            parted[name] = tensor
             continue
         for own, part in zip(("query", "key", "value"), torch.chunk(tensor, 3), strict=True):
             halves = part.unflatten(0, (heads, -1, 2)).transpose(1, 2).flatten(0, 2)
-            renamed[name.replace("qkv", own)] = part.clone() if own == "value" else halves
-    return renamed
+            parted[name.replace("qkv", own)] = part.clone() if own == "value" else halves
+    return parted

@@ -11,8 +11,8 @@ from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
 from auricle.errors import UsageError
 from auricle.models.base import Codec, Layout
-from auricle.models.same.reach import Band, Blocks, Window
-from auricle.models.same.sizes import FRAME, LATENT, RATE, Sizes, read_sizes
+from auricle.models.same.reach import Window, reach_of
+from auricle.models.same.sizes import FRAME, LATENT, RATE, read_sizes
 from auricle.models.windows import batches, even_spans, rejoin, unpack
 from auricle.runtime.checkpoint import Checkpoint
 from auricle.runtime.cores import large_calls_at_once, spread
@@ -37,8 +37,8 @@ class Same(Codec):
         self.weights = checkpoint.weights("model.safetensors")
         self.call_frames = _GPU_FRAMES if settings.on_gpu else _BAND_FRAMES if encoder.banded else _BLOCK_FRAMES
         self._banded = encoder.banded
-        self._encoder, self._encoder_reach = self.network("encoder", **asdict(encoder)), _reach(encoder)
-        self._decoder, self._decoder_reach = self.network("decoder", **asdict(decoder)), _reach(decoder)
+        self._encoder, self._encoder_reach = self.network("encoder", **asdict(encoder)), reach_of(encoder)
+        self._decoder, self._decoder_reach = self.network("decoder", **asdict(decoder)), reach_of(decoder)
         self._decoder_margin = decoder.kernel // 2
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
@@ -115,7 +115,3 @@ class Same(Codec):
 
 def frames_in(samples: int) -> int:
     return -(-samples // FRAME)
-
-
-def _reach(sizes: Sizes) -> Band | Blocks:
-    return Band(sizes.layers) if sizes.banded else Blocks()

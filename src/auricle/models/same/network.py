@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from auricle.models.layers.attention import join_heads, rotate, rotation, split_heads
-from auricle.models.same.reach import Band, Blocks, Window
+from auricle.models.same.reach import Window, reach_of
 from auricle.models.same.sizes import LATENT, PATCH, PATCHES, TOKENS, Sizes
 from auricle.runtime.checkpoint import Weights
-from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, under
+from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, renamed, under
 
 Gather = Callable[[Tensor], Tensor]  # [1, heads, tokens, size] to what each group sees: [heads, groups, keys, size]
 Turn = tuple[Tensor, Tensor]  # each token's cosines and sines
@@ -228,14 +228,10 @@ def decoder(weights: Weights, **options: Any) -> Graph:
 def _tensors(weights: Weights, sizes: Sizes, *prefixes: str) -> dict[str, Tensor]:
     """One half's tensors, under this file's names."""
     stored = read_tensors(weights, *(sizes.prefix + name for name in (*prefixes, "bottleneck.running_std")))
-    tensors = {}
-    for name, tensor in under(sizes.prefix, stored).items():
-        for published, own in _NAMES.items():
-            name = name.replace(published, own)
-        tensors["stack.inv_freq" if name.endswith("rope.inv_freq") else name] = tensor  # every layer has the same
-    return tensors
+    tensors = renamed(under(sizes.prefix, stored), _NAMES)
+    # Every layer has the same frequencies.
+    return {"stack.inv_freq" if name.endswith("rope.inv_freq") else name: own for name, own in tensors.items()}
 
 
 def _example_tables(sizes: Sizes) -> list[Input]:
-    reach = Band(sizes.layers) if sizes.banded else Blocks()
-    return [Input(torch.from_numpy(table), (0,)) for table in reach.tables([Window(0, 3, 4)])]
+    return [Input(torch.from_numpy(table), (0,)) for table in reach_of(sizes).tables([Window(0, 3, 4)])]

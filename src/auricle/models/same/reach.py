@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from auricle.audio.arrays import Array
+from auricle.models.same.sizes import Sizes
 
 
 @dataclass(frozen=True)
@@ -73,3 +74,7 @@ class Band:
         beside = np.where(clips[beside] == clips[order, None], beside, order[:, None])  # its own row, for none
         kept = np.array([(distance < halo).sum() for halo in range(self.frames, 0, -1)])
         return [order, places[order], np.argsort(order)[beside], kept]
+
+
+def reach_of(sizes: Sizes) -> Band | Blocks:
+    return Band(sizes.layers) if sizes.banded else Blocks()

@@ -7,8 +7,7 @@ import numpy as np
 
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
-from auricle.audio.products import product
-from auricle.audio.spectra import frame, hann, power_spectrum, slaney_filters
+from auricle.audio.spectra import frame, hann, power_spectrum, slaney_bank
 from auricle.errors import AuricleError, UsageError
 from auricle.models.base import Layout, Model
 from auricle.models.windows import rejoin
@@ -39,11 +38,11 @@ def log_mel(piece: Floats, mels: int, length: int = PIECE_SAMPLES) -> Floats:
     padded[:_HALF] = padded[FFT_SIZE:_HALF:-1]
     padded[-_HALF:] = padded[-_HALF - 2 : -FFT_SIZE - 2 : -1]
     power = power_spectrum(frame(padded, FFT_SIZE, HOP)[:frames], hann(FFT_SIZE))
-    features = product(power, slaney_filters(RATE, FFT_SIZE, mels, RATE / 2))
-    np.log(np.maximum(features, 1e-10, out=features), out=features)  # vectorized on more CPUs than log10 is
+    features = slaney_bank(RATE, FFT_SIZE, mels, RATE / 2)(power)
+    np.log(features.clip(1e-10, np.inf, out=features), out=features)  # vectorized on more CPUs than log10 is
     features *= 0.25 / math.log(10)
     features += 1
-    return np.maximum(features, features.max() - _RANGE, out=features)
+    return features.clip(features.max() - _RANGE, np.inf, out=features)
 
 
 def pad_piece(features: Floats, out: Floats | None = None) -> Floats:

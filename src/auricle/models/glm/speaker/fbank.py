@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from auricle.audio.arrays import Array, Floats
-from auricle.audio.products import product
+from auricle.audio.products import Banded
 from auricle.audio.spectra import frame, power_spectrum, triangles
 from auricle.models.windows import even_spans
 
@@ -29,15 +29,15 @@ def fbank(samples: Floats) -> Floats:
         emphasised[1:] -= _EMPHASIS * span[:-1]
         offsets = frames[start:stop].mean(axis=1, keepdims=True) * (1 - _EMPHASIS)
         power = power_spectrum(frame(emphasised, FRAME, HOP) - offsets, window, FFT_SIZE)
-        product(power, filters, out=energies[start:stop])
+        filters(power, out=energies[start:stop])
     return np.log(np.maximum(energies, np.finfo(np.float32).eps, out=energies), out=energies)
 
 
 @cache
-def _window_and_filters() -> tuple[Floats, Floats]:
+def _window_and_filters() -> tuple[Floats, Banded]:
     def mel(hz: Array) -> Array:
         return 1127 * np.log1p(hz / 700)
 
     low, high = mel(np.array([_LOW_HZ, RATE / 2]))
     filters = triangles(np.linspace(low, high, BANDS + 2), mel(np.fft.rfftfreq(FFT_SIZE, 1 / RATE)))
-    return (np.hanning(FRAME) ** 0.85).astype(np.float32), filters.astype(np.float32)
+    return (np.hanning(FRAME) ** 0.85).astype(np.float32), Banded(filters.astype(np.float32))
