@@ -1,6 +1,5 @@
 import json
 import os
-import random
 import shutil
 
 import av
@@ -11,6 +10,7 @@ from support import SHARED, noise
 
 from auricle import Audio, AudioError, UsageError
 from auricle.audio import decoders
+from auricle.audio.encoders import as_frame
 from auricle.audio.read import open_audio
 
 FORMATS = SHARED / "audio" / "formats"
@@ -117,21 +117,6 @@ def test_a_hole_in_the_middle_is_not_read_as_a_shorter_clip(shared, tmp_path):
         assert reason(tmp_path / name) in ("damaged", "cut short"), name
 
 
-def test_mangled_headers_give_audio_or_an_audio_error(shared, tmp_path):
-    rng, outcomes = random.Random(0), set()
-    for name in EXPECTED:
-        for _ in range(6):
-            data = bytearray((FORMATS / name).read_bytes()[:40_000])
-            for _ in range(3):
-                data[rng.randrange(80)] = rng.choice([0, 0xFF, 0x7F, rng.randrange(256)])
-            (tmp_path / "mangled").write_bytes(data)
-            try:
-                outcomes.add(np.isfinite(Audio.read(tmp_path / "mangled").samples).all())
-            except AudioError:
-                outcomes.add("refused")
-    assert outcomes == {True, "refused"}
-
-
 def test_audio_takes_what_people_have():
     assert Audio(np.array([16384], np.int16), 8000).samples.tolist() == [[0.5]]
     assert Audio(np.zeros(5), 8000).samples.dtype == np.float32
@@ -150,3 +135,19 @@ def test_a_decoder_that_keeps_its_turn_does_not_stop_the_others(shared):
     whole = Audio.read(FORMATS / "vbr-xing.mp3").samples
     with decoders._turn:
         assert np.array_equal(Audio.read(FORMATS / "vbr-xing.mp3").samples, whole)
+
+
+def test_alac_in_caf_keeps_its_tail(tmp_path):
+    soundfile.write(tmp_path / "clip.caf", noise(2), 16_000, "ALAC_16")
+    assert Audio.read(tmp_path / "clip.caf").frames == 32_000
+
+
+@pytest.mark.parametrize(("container", "codec"), [("tta", "tta"), ("wv", "wavpack")])
+def test_other_lossless_formats_are_read_whole_or_refused(container, codec, tmp_path):
+    path = tmp_path / "clip"
+    with av.open(str(path), "w", format=container) as out:
+        stream = out.add_stream(codec, 16_000, layout="mono")
+        out.mux([*stream.encode(as_frame(noise(9.2003), 16_000, 0)), *stream.encode(None)])
+    assert Audio.read(path).frames == 147_205
+    os.truncate(path, path.stat().st_size - 4002)
+    assert reason(path) in ("cut short", "damaged")

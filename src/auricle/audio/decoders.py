@@ -1,6 +1,6 @@
 """The two decoders, and the rule that chooses between them.
 
-libsndfile reads PCM and FLAC whose header gives a length. FFmpeg (inside PyAV) reads everything else.
+libsndfile reads PCM, FLAC and CAF's ALAC whose header gives a length. FFmpeg (inside PyAV) reads everything else.
 Neither can do all: libsndfile stops early in some MP3 files, and FFmpeg reads big-endian WAV as noise.
 """
 
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 BLOCK_SAMPLES = 1 << 19  # over all channels
 _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"NIST", b".snd", b"caff")
-_PCM = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # FLAC's subtypes are PCM_ too
+_SUBTYPES = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW", "ALAC_")  # FLAC's subtypes are PCM_ too
 _FITS_16_BITS = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
+_EXACT_HEADERS = ("flac", "tta", "wv", "ape")  # FFmpeg's formats that state their length to the sample
 _UNKNOWN_LENGTH = 1 << 62
 _MAX_LEAP_SECONDS = 0.15  # timestamps jitter by up to a packet
 _MAX_FRAMING_BYTES = 256  # between two packets
@@ -44,7 +45,7 @@ class Decoder:
 
 @contextmanager
 def open_decoder(file: BinaryIO) -> Iterator[Decoder]:
-    sound = _open_pcm(file)
+    sound = _open_lossless(file)
     if sound is None:
         file.seek(0)
         with _ffmpeg(file) as decoder:
@@ -54,7 +55,7 @@ def open_decoder(file: BinaryIO) -> Iterator[Decoder]:
             yield _libsndfile(sound)
 
 
-def _open_pcm(file: BinaryIO) -> soundfile.SoundFile | None:
+def _open_lossless(file: BinaryIO) -> soundfile.SoundFile | None:
     file.seek(0)
     if file.read(4) not in _LIBSNDFILE_MAGIC:
         return None
@@ -64,7 +65,7 @@ def _open_pcm(file: BinaryIO) -> soundfile.SoundFile | None:
         sound = soundfile.SoundFile(os.dup(file.fileno()))
     except soundfile.LibsndfileError:
         return None
-    if sound.subtype.startswith(_PCM) and 0 < sound.frames < _UNKNOWN_LENGTH:
+    if sound.subtype.startswith(_SUBTYPES) and 0 < sound.frames < _UNKNOWN_LENGTH:
         return sound
     sound.close()
     return None
@@ -120,7 +121,7 @@ def _ffmpeg(file: BinaryIO) -> Iterator[Decoder]:
         seconds = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
         seconds = seconds or (container.duration or 0) / av.time_base
         expected = round(seconds * first.sample_rate) or None
-        promised = expected if container.format.name == "flac" else None
+        promised = expected if container.format.name in _EXACT_HEADERS else None
         blocks = _in_turns(_blocks(first, frames, promised))
         yield Decoder(first.sample_rate, first.layout.nb_channels, expected, blocks)
 
