@@ -1,11 +1,11 @@
-"""What every benchmark shares: timing, memory, the machine's peak, and the table of results."""
+"""What every benchmark shares: timing, memory and the machine's peak."""
 
 import os
 import platform
 import select
 import statistics
-import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +14,9 @@ import numpy as np
 import psutil
 
 from auricle.runtime.cores import usable_cores
-from auricle.runtime.toolkit import core, has_bf16, ops, ov
+from auricle.runtime.telemetry import opt_out
 
+opt_out()
 sys.path.append(str(Path(__file__).parent.parent / "tests"))  # for `support`: the shared recordings and stand-ins
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 
@@ -34,24 +35,47 @@ def seconds(work, repeats=3, warm_up=True):
     return statistics.median(times)
 
 
-def whole_process(command, env=None):
-    """Seconds, and the peak resident memory in MB of the command and its children together, sampled."""
+def typical(measure, within=1.0, most=5):
+    """The median of as many results of `measure()` as fit `within` so many seconds. Each begins with its seconds."""
+    results = [measure()]
+    results += [measure() for _ in range(min(most, int(within / results[0][0])) - 1)]
+    return sorted(results)[(len(results) - 1) // 2]
+
+
+def watched(processes, ended):
+    """Seconds until `ended(timeout)`, and the peak resident memory in MB of `processes` and their children, sampled."""
     start, peak = time.perf_counter(), 0
-    quiet = subprocess.DEVNULL
-    process = psutil.Popen(list(map(str, command)), stdout=quiet, stderr=quiet, env=os.environ | (env or {}))
-    ended = os.pidfd_open(process.pid)
-    while not select.select([ended], [], [], 0.1)[0]:
+    while not ended(min(0.05 + (time.perf_counter() - start) / 20, 0.25)):
+        peak = max(peak, megabytes(processes))
+    return time.perf_counter() - start, max(peak, megabytes(processes))
+
+
+def megabytes(processes):
+    total = 0
+    for parent in processes:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-    elapsed = time.perf_counter() - start
-    os.close(ended)
-    if process.wait():
-        raise SystemExit(f"failed: {' '.join(map(str, command))}")
-    return elapsed, peak / 1e6
+            total += sum(each.memory_info().rss for each in [parent, *parent.children(recursive=True)])
+    return total / 1e6
+
+
+def whole_process(command, env=None):
+    """Seconds, and the peak memory in MB, of a command that must succeed."""
+    command = list(map(str, command))
+    with tempfile.TemporaryFile("w+") as said:
+        process = psutil.Popen(command, stdout=said, stderr=said, env=os.environ | (env or {}))
+        ending = os.pidfd_open(process.pid)
+        taken = watched([process], lambda timeout: select.select([ending], [], [], timeout)[0])
+        os.close(ending)
+        if process.wait():
+            said.seek(0)
+            raise RuntimeError(f"failed: {' '.join(command)}\n{said.read()}")
+    return taken
 
 
 def matmul_peak(size=2048):
     """GFLOP/s of a large f32 matrix product on all cores: the best of OpenVINO's and NumPy's."""
+    from auricle.runtime.toolkit import core, ops, ov
+
     left, right = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
     given = ops.parameter([size, size], np.float32)
     model = ov.Model([ops.matmul(given, ops.constant(right), False, True)], [given])
@@ -62,18 +86,30 @@ def matmul_peak(size=2048):
     return 2 * size**3 / fastest / 1e9
 
 
+def machine():
+    from auricle.runtime.toolkit import core, has_bf16, ov
+
+    name = core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    versions = f"Python {platform.python_version()}, OpenVINO {ov.__version__.partition('-')[0]}"
+    return f"{name}, {CORES} cores, {'with' if has_bf16() else 'no'} bf16, {versions}"
+
+
 def describe_machine():
     """Print the machine and its peak, and give the peak."""
     peak = matmul_peak()
-    name = core().get_property("CPU", "FULL_DEVICE_NAME").strip()
-    print(f"{name}, {CORES} cores, {'with' if has_bf16() else 'no'} bf16; f32 matrix-multiply peak {peak:.0f} GFLOP/s")
-    print(f"Python {platform.python_version()}, OpenVINO {ov.__version__.partition('-')[0]}\n", flush=True)
+    print(f"{machine()}; f32 matrix-multiply peak {peak:.0f} GFLOP/s\n", flush=True)
     return peak
+
+
+def table_lines(header, rows):
+    yield "| " + " | ".join(header) + " |"
+    yield "|" + "---|" * len(header)
+    for row in rows:
+        yield "| " + " | ".join(map(str, row)) + " |"
 
 
 def print_table(header, rows):
     """A Markdown table. `rows` may be a generator: each is printed as it comes."""
-    print("| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    for line in table_lines(header, rows):
+        print(line, flush=True)
     print()

@@ -1,0 +1,54 @@
+"""Time every model and command beside its peer, and write the rows into docs/performance.md as they come."""
+
+import argparse
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from support import ROOT
+
+from benchmarks.cases import CASES
+from benchmarks.measure import describe_machine, machine
+from benchmarks.run import Run
+from benchmarks.table import Page
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="CASE", help=f"By default all: {', '.join(CASES)}.")
+    parser.add_argument("--quick", action="store_true", help="Only prove that the rows work, on tiny inputs.")
+    parser.add_argument("--page", type=Path, help="Write into this copy of the page. --quick writes into no other.")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(CASES):
+        parser.error(f"there is no case named {', '.join(sorted(unknown))}")
+    peak = describe_machine()
+    path = options.page or (None if options.quick else ROOT / "docs" / "performance.md")
+    page = path and Page(path, machine(), peak)
+    with tempfile.TemporaryDirectory() as scratch:
+        run = Run(Path(scratch), peak, options.quick)
+        failed = [name for name in options.names or CASES if not completes(name, run, page)]
+    if failed:
+        sys.exit(f"These cases failed, and their earlier rows stay: {' '.join(failed)}")
+
+
+def completes(name, run, page):
+    start, complete = time.perf_counter(), True
+    try:
+        with run.afresh():
+            for row in CASES[name](run):
+                print(" | ".join(row.cells().values()), flush=True)
+                if page:
+                    page.add(row)
+    except Exception:
+        traceback.print_exc()
+        complete = False
+    if page:
+        page.settle(complete)
+    print(f"{name} {'took' if complete else 'failed after'} {time.perf_counter() - start:.0f} s\n", flush=True)
+    return complete
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""A case takes a `Run` and yields its rows. It starts with an empty compile cache, and compiles each network once."""
+
+from benchmarks.cases import audio, corpus, models, speech, speechllm
+
+CASES = models.CASES | speech.CASES | speechllm.CASES | corpus.CASES | audio.CASES

@@ -1,0 +1,108 @@
+"""`voice add`, `speak` and `serve`, which share their compiled networks."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import partial
+
+from auricle.speech.server.formats import FORMATS
+from benchmarks import arithmetic, ours
+from benchmarks.inputs import Input, spell
+from benchmarks.measure import CORES, megabytes, watched
+from benchmarks.players import Player
+from benchmarks.run import CPU
+from benchmarks.server import FRAME_SECONDS, SENTENCE, SENTENCE_FRAMES, serving, speech_models
+from benchmarks.table import Rival, Row
+
+EAGER = f"eager PyTorch, 1 x {CORES}"
+
+
+def speech(run):
+    model, codec = speech_models(run)
+    recording = run.recordings.file(6)
+
+    def add_voice():
+        return run.command("voice", "add", "ann", recording.path, "--replace", "--codec", codec, *CPU)
+
+    def speak(given, *voice):
+        text, frames = given.items[0]
+        flags = ["--max-tokens", frames, "--model", model, "--codec", codec, *voice, *CPU]
+        return run.command("speak", text, "-o", run.new_path(".wav"), *flags)
+
+    hello, sentence = _said("Hello.", 12), _said(SENTENCE, SENTENCE_FRAMES)
+    yield Row("speech", "`voice add`", "command, cold", recording.label, *add_voice())
+    yield Row("speech", "`voice add`", "command", recording.label, *add_voice())
+    yield _row(run, "speech", "`speak`", "command, cold", hello, speak(hello))
+    yield _row(run, "speech", "`speak`", "command", hello, run.typical(partial(speak, hello), within=8))
+    with Player(ours.Speaker, model, codec, recording.path) as player:
+        with Player(ours.Speaker, model, codec, recording.path, True) as eager:
+            for loaded in [each.warm_up("speak", hello.items) for each in (player, eager)]:
+                loaded()
+            long = _said(" ".join([SENTENCE] * run.size(33)), 60)
+            long = _said(*long.items[0], player.call("speak", long.items))
+            timed = {}
+            for given, method in (hello, "speak"), (sentence, "stream"), (long, "speak"):
+                rivals = [Rival(EAGER, *eager.time(method, given))]
+                timed[given.label] = run.typical(partial(player.time, method, given), within=2.5)
+                yield _row(run, "speech", "`speak`", "Python", given, timed[given.label], rivals)
+                if given is not hello:
+                    yield _row(run, "speech", "`speak`", "command", given, speak(given, "--voice", "ann"), rivals)
+            yield from first_audio(run, player, eager)
+        streamed = run.typical(partial(player.call, "stream", sentence.items), within=2.5)
+    direct = [(given, Rival("no HTTP", timed[given.label][0])) for given in (hello, long)]
+    yield from over_http(run, direct, sentence, streamed)
+
+
+def first_audio(run, player, eager):
+    """The voice is new to the first call, which must read its prompt."""
+    other, start = run.recordings.file(7), [(SENTENCE, 4)]
+    taken, theirs = (each.time("clone", other) for each in (player, eager))
+    yield Row("speech", "`voice add`", "Python", other.label, *taken, rivals=[Rival(EAGER, *theirs)])
+    for label in "a voice's first use", "a voice in use":
+        first, theirs = (each.call("stream", start)[1] for each in (player, eager))
+        yield Row("speech", "First audio", "Python", label, first, rivals=[Rival(EAGER, theirs)])
+
+
+def over_http(run, direct, sentence, streamed):
+    began = time.perf_counter()
+    with serving(run) as server, ThreadPoolExecutor(8) as clients:
+        yield Row(
+            "server", "`serve`", "command", "until ready", time.perf_counter() - began, megabytes([server.process])
+        )
+
+        def ask(given, **fields):
+            """Seconds, peak MB, and seconds to the first audio."""
+            calls = [clients.submit(server.speak, *item, **fields) for item in given.items]
+            _, memory = watched([server.process], lambda timeout: not wait(calls, timeout).not_done)
+            return max(call.result()[-1][0] for call in calls), memory, calls[0].result()[0][0]
+
+        ask(sentence)
+        for given, rival in direct:
+            yield _row(run, "server", "`serve`", "HTTP, pcm", given, run.typical(partial(ask, given))[:2], [rival])
+        lengths = [12, 75, 25, 50, 12, 100, 38, 63][: run.size(8)]
+        mixed = [_said(SENTENCE, frames) for frames in lengths]
+        together = Input("", None, [each.items[0] for each in mixed], [each.seconds for each in mixed])
+        together = replace(together, label=f"{len(mixed)} requests at once, {spell(together.seconds)}")
+        yield _row(run, "server", "`serve`", "HTTP, pcm", together, ask(together)[:2])
+        ways = {name: {"name": name} for name in FORMATS} | {"mp3 as SSE": {"name": "mp3", "stream_format": "sse"}}
+        total, first = ([Rival("no HTTP", taken)] for taken in streamed)
+        for way, fields in ways.items():
+            *taken, soonest = run.typical(partial(ask, sentence, **fields), within=2.5)
+            yield _row(run, "server", "`serve`", f"HTTP, {way}", sentence, taken, total)
+            yield Row("server", "First audio", f"HTTP, {way}", sentence.label, soonest, rivals=first)
+
+
+def _said(text, frames, length=None):
+    """`frames` is for each chunk, so a text of several needs its `length` in seconds."""
+    chunk = frames * FRAME_SECONDS
+    length = length or chunk
+    return Input(f"{len(text):,} characters, {length:.0f} s", None, [(text, frames)], [length])
+
+
+def _row(run, table, work, through, given, taken, rivals=()):
+    chunks = [(frames * FRAME_SECONDS, length) for (_, frames), length in zip(given.items, given.lengths, strict=True)]
+    gflop = sum(arithmetic.speech(chunk) * length / chunk for chunk, length in chunks)
+    return Row(table, work, through, given.label, *taken, given.seconds, gflop / taken[0] / run.peak, rivals)
+
+
+CASES = {"speech": speech}

@@ -1,0 +1,92 @@
+"""auricle through Python, in the form that a `Player` runs. It chooses its own threads: all."""
+
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import auricle
+from auricle.audio.read import open_audio
+from auricle.corpus.segment import segments
+from auricle.runtime.cores import spread
+
+
+class Ours:
+    def on_each_core(self, call, threads):
+        """A network has one form for a lone call and another for many at once, and this loads the second."""
+        method, items = call
+        list(spread(lambda _: getattr(self, method)(items, threads), range(threads), threads))
+
+
+class Model(Ours):
+    def __init__(self, name, checkpoint):
+        self._model = auricle.load(name, checkpoint, device="cpu")
+
+    def encode(self, files, threads):
+        self._model.encode(files)
+
+    def decode(self, arrays, threads):
+        self._model.decode(arrays)
+
+
+class Cleaner(Ours):
+    def __init__(self, model):
+        self._model = model
+
+    def clean(self, files, threads):
+        cleaned = auricle.clean(files, self._model, device="cpu")
+        with tempfile.TemporaryDirectory() as out:
+            list(spread(lambda index: cleaned[index].save(Path(out, f"{index}.flac")), range(len(files)), threads))
+
+
+class Segmenter(Ours):
+    def segment(self, files, threads):
+        def cut(file):
+            with open_audio(file) as reader:
+                return sum(1 for _ in segments(_blocks(reader), reader.rate, 1, 30, threads))
+
+        list(spread(cut, files, threads))
+
+
+def _blocks(reader):
+    while not reader.at_end():
+        yield reader.read(10 * reader.rate)
+
+
+class Corpora:
+    """Each takes one item: the arguments of its function."""
+
+    def export(self, items, threads):
+        with tempfile.TemporaryDirectory() as out:
+            corpus, format = items[0]
+            auricle.export(corpus, Path(out, "exported"), format)
+
+    def report(self, items, threads):
+        with tempfile.TemporaryDirectory() as out:
+            auricle.report(items[0], Path(out, "report.html"))
+
+
+class Speaker:
+    """Each item is a text and its number of frames: the stand-in never stops by itself."""
+
+    def __init__(self, model, codec, recording, eager=False):
+        self._tts = auricle.TTS(model, codec=codec, device="cpu", precision="f32" if eager else "auto")
+        if eager:  # as its own peer
+            self._tts.codec.settings = self._tts._settings = replace(self._tts._settings, eager=True)
+        self._tts.load()
+        self._voice = self._tts.clone(recording)
+
+    def clone(self, files, threads):
+        self._voice = self._tts.clone(files[0])
+
+    def speak(self, items, threads):
+        """Gives the seconds of speech."""
+        ((text, frames),) = items
+        return self._tts.speak(text, self._voice, max_tokens=frames, seed=1).audio.duration
+
+    def stream(self, items, threads):
+        """Gives the seconds to the last audio and to the first."""
+        ((text, frames),) = items
+        start = time.perf_counter()
+        times = [time.perf_counter() - start for _ in self._tts.stream(text, self._voice, max_tokens=frames, seed=1)]
+        return times[-1], times[0]
