@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 
 from auricle.audio.arrays import Floats
 from auricle.audio.products import product
+from auricle.audio.spectra import frame
 
 Resampler = Literal["soxr", "sinc"]
 
@@ -60,7 +60,7 @@ def _sinc(samples: Floats, rate: int, new_rate: int) -> Floats:
         padded = np.zeros(len(rows) * inputs + 2 * reach + 1, np.float32)
         present = samples[max(start, 0) : start + len(padded)]
         padded[max(-start, 0) :][: len(present)] = present
-        windows = sliding_window_view(padded, inputs + 2 * reach + 1)[::inputs]
+        windows = frame(padded, inputs + 2 * reach + 1, inputs)
         for band, (offset, taps) in enumerate(bands):
             columns = slice(band * _BAND_OUTPUTS, (band + 1) * _BAND_OUTPUTS)
             product(windows[:, offset : offset + len(taps)], taps, out=rows[:, columns])

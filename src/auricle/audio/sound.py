@@ -24,7 +24,7 @@ class Audio:
     def __post_init__(self) -> None:
         samples: Array = np.asarray(self.samples)
         if samples.dtype in (np.int16, np.int32):
-            samples = samples / -float(np.iinfo(samples.dtype).min)
+            samples = np.divide(samples, -float(np.iinfo(samples.dtype).min), dtype=np.float32)
         if samples.dtype.kind != "f":
             raise UsageError(f"samples must be floats, int16 or int32, not {samples.dtype}")
         if samples.ndim == 1:
