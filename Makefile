@@ -9,7 +9,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: demo test test-large lint
+.PHONY: demo test test-large lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py "$$SOURCE"
@@ -20,6 +20,11 @@ test: lint
 
 test-large: .venv/installed
 	$(BIN)/pytest -m large
+
+# SpeechBrain is one peer. Its dependencies would bring a torchaudio that does not match this torch.
+bench: .venv/installed
+	$(BIN)/pip install --quiet --no-deps speechbrain==1.1.2 hyperpyyaml ruamel.yaml
+	$(BIN)/python -m benchmarks $(CASES)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from auricle.models.windows import batches
 Row = dict[str, Any]
 
 _ROW_GROUP_BYTES = 1 << 19  # as returned: a random read decodes one whole group
+_CHUNK_BYTES = 900  # that a parsed footer takes for each column of each row group
 _FOOTER_KEY = b"auricle.recordings"
 _CLIP_TYPES = {
     "start": pa.float64(),
@@ -106,20 +106,31 @@ def _from_arrow(value: pa.Scalar) -> Any:
     return array.astype(np.int64 if array.dtype.kind == "i" else np.float32)  # a copy, which may be written to
 
 
+class Footer:
+    def __init__(self, file: pq.ParquetFile) -> None:
+        self.metadata = metadata = file.metadata
+        self.columns: list[str] = file.schema_arrow.names
+        self.group_starts = [0, *accumulate(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))]
+        self.memory = metadata.serialized_size + _CHUNK_BYTES * metadata.num_row_groups * metadata.num_columns
+
+
 class ShardFile:
     """An open shard. It goes on giving the same rows even if a job replaces the file.
 
     `on_damage` is called when a page turns out to be damaged, and says whether the next run will know of it.
+    `footer` is that of an earlier opening of the same file.
     """
 
-    def __init__(self, path: Path, on_damage: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, path: Path, on_damage: Callable[[], bool] = lambda: False, footer: Footer | None = None) -> None:
         self.path = path
         self._lock = threading.Lock()
         self._last_group: tuple[object, pa.Table] = (None, None)
         self._on_damage: Callable[[], bool] = lambda: True  # every run reads the footer
         with self._reading():
-            self._file = pq.ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True, pre_buffer=False)
-            self.columns: list[str] = self._file.schema_arrow.names
+            options = {"metadata": footer and footer.metadata, "page_checksum_verification": True, "pre_buffer": False}
+            self._file = pq.ParquetFile(pa.OSFile(bytes(path)), **options)
+            self.footer = footer or Footer(self._file)
+        self.columns, self._group_starts = self.footer.columns, self.footer.group_starts
         self._on_damage = on_damage
 
     def __len__(self) -> int:
@@ -143,18 +154,18 @@ class ShardFile:
 
     def row(self, index: int, columns: Sequence[str]) -> Row:
         """A column that this shard does not have yet is None."""
-        group = bisect_right(self.group_starts, index) - 1
+        group = bisect_right(self._group_starts, index) - 1
         last = self._last_group
         if last[0] != (group, columns):
             self._last_group = last = (group, columns), self._group(group, columns)
-        table, index = last[1], index - self.group_starts[group]
+        table, index = last[1], index - self._group_starts[group]
         values = zip(table.column_names, table.columns, strict=True)
         return dict.fromkeys(columns) | {name: _from_arrow(column[index]) for name, column in values}
 
     def rows(self, indices: Iterable[int], columns: Sequence[str]) -> Iterator[Row]:
         """As `row` for each, and faster where they come in order."""
-        for group, own in groupby(indices, lambda index: bisect_right(self.group_starts, index) - 1):
-            table, start = self._group(group, columns), self.group_starts[group]
+        for group, own in groupby(indices, lambda index: bisect_right(self._group_starts, index) - 1):
+            table, start = self._group(group, columns), self._group_starts[group]
             arrays = {name: table[name] for name in table.column_names if pa.types.is_list(table[name].type)}
             plain = {name: table[name].to_pylist() for name in table.column_names if name not in arrays}
             for index in own:
@@ -164,7 +175,7 @@ class ShardFile:
     def damaged_rows(self) -> set[int]:
         """Reads every page."""
         rows: set[int] = set()
-        for group, span in enumerate(pairwise(self.group_starts)):
+        for group, span in enumerate(pairwise(self._group_starts)):
             try:
                 self._group(group, self.columns)
             except DamagedShard:
@@ -174,11 +185,6 @@ class ShardFile:
     def release(self) -> None:
         """Forget the row group that was read last."""
         self._last_group = (None, None)
-
-    @cached_property
-    def group_starts(self) -> list[int]:
-        metadata = self._file.metadata
-        return [0, *accumulate(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))]
 
     def _group(self, group: int, columns: Sequence[str]) -> pa.Table:
         with self._lock, self._reading():

@@ -4,26 +4,23 @@ import copy
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from auricle.audio.arrays import Array
 from auricle.corpus.contents import CLIP_COLUMNS
-from auricle.corpus.parquet import Row, ShardFile, schema
-from auricle.corpus.recording import Entry, Stamp
+from auricle.corpus.open_shards import OpenShards
+from auricle.corpus.parquet import Row, schema
+from auricle.corpus.recording import Entry
 from auricle.corpus.store import Store
 from auricle.corpus.where import matching_rows, mentioned
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.models.base import Model
 from auricle.runtime.settings import Settings
-
-_OPEN_SHARDS = 128  # well under the usual limit on open files
 
 
 class Corpus:
@@ -41,10 +38,8 @@ class Corpus:
             why = "no shard is finished yet" if self._store.private.exists() else "it has no auricle.json"
             raise UsageError(f"{os.fspath(path)} is not a corpus: {why}")
         self.columns = self._checked([*CLIP_COLUMNS, *self.outputs] if columns is None else columns)
-        self._shards = [(each, Stamp.of(str(self._store.shard_path(each)))) for each in self._store.shard_numbers()]
-        self._opener: tuple[int, Callable[[int], ShardFile]] | None = None
-        self._last: ShardFile | None = None
-        self._starts = [0, *accumulate(len(self._shard(index)) for index in range(len(self._shards)))]
+        self._shards = OpenShards(self._store)
+        self._starts = [0, *accumulate(len(self._shards[index]) for index in range(len(self._shards)))]
         self._kept: Array | None = None  # the numbers of the rows that show, if not all do
         self.where = where
         if where is not None:
@@ -66,9 +61,6 @@ class Corpus:
     def __repr__(self) -> str:
         return f"Corpus({str(self.path)!r}: {len(self):,} rows, with {', '.join(self.outputs)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_opener": None, "_last": None}
-
     def row(self, index: int, columns: Sequence[str]) -> Row:
         """One row, with only these columns."""
         index = operator.index(index)
@@ -76,17 +68,13 @@ class Corpus:
             raise IndexError(f"there is no row {index} among {len(self)}")
         index = index % len(self) if self._kept is None else int(self._kept[index])
         number = bisect_right(self._starts, index) - 1
-        shard = self._shard(number)
-        if self._last is not None and self._last is not shard:
-            self._last.release()
-        self._last = shard
-        return shard.row(index - self._starts[number], self._checked(columns))
+        return self._shards.row(number, index - self._starts[number], self._checked(columns))
 
     def rows(self, columns: Sequence[str]) -> Iterator[Row]:
         """Every row, in order, with only these columns."""
         columns = self._checked(columns)
         for number in range(len(self._shards)):
-            yield from self._shard(number).rows(self._shown(number).data, columns)
+            yield from self._shards[number].rows(self._shown(number).data, columns)
 
     def table(self, columns: Sequence[str]) -> pa.Table:
         """These columns of all rows, in memory at once. That suits all but the large outputs."""
@@ -96,7 +84,7 @@ class Corpus:
         """These columns of all rows, a shard at a time."""
         empty = self._no_rows(columns)
         for number, (start, stop) in enumerate(pairwise(self._starts)):
-            held = self._shard(number).table(empty.column_names)
+            held = self._shards[number].table(empty.column_names)
             absent = [field for field in empty.schema if field.name not in held.column_names]
             table = pa.table(
                 {
@@ -118,7 +106,7 @@ class Corpus:
     def entries(self) -> Iterator[Entry]:
         """How each recording ended, whether its rows show or not."""
         for number in range(len(self._shards)):
-            yield from self._shard(number).entries().values()
+            yield from self._shards[number].entries().values()
 
     def load(
         self,
@@ -155,23 +143,9 @@ class Corpus:
                 )
         return columns
 
-    def _shard(self, number: int) -> ShardFile:
-        if self._opener is None or self._opener[0] != os.getpid():  # a forked child must not inherit a held lock
-            opener = lru_cache(_OPEN_SHARDS)(partial(_open, self._store, self._shards))
-            self._last, self._opener = None, (os.getpid(), opener)
-        return self._opener[1](number)
-
 
 def check_has_rows(corpus: Corpus) -> None:
     if not len(corpus):
         raise AuricleError(
             f"no row of {corpus.path} meets {corpus.where!r}" if corpus.where else f"{corpus.path} has no rows"
         )
-
-
-def _open(store: Store, shards: list[tuple[int, Stamp | None]], index: int) -> ShardFile:
-    number, stamp = shards[index]
-    shard = ShardFile(path := store.shard_path(number), partial(store.note_damage, number))
-    if Stamp.of(str(path)) != stamp:
-        raise AuricleError(f"{path} has been rewritten since the corpus was opened: open it again")
-    return shard

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +15,7 @@ from auricle.corpus.encoder import BatchEncoder
 from auricle.corpus.journal import Journal
 from auricle.corpus.parquet import DamagedShard, ShardFile, write_shard
 from auricle.corpus.plan import Assignment
+from auricle.corpus.read_ahead import read_ahead
 from auricle.corpus.reading import Reading
 from auricle.corpus.recording import Entry, Recording
 from auricle.corpus.results import Result, rows_of, stored_results
@@ -104,7 +105,7 @@ def _due(named: dict[int, Recording], entries: dict[int, Entry], contents: Conte
 
 
 def _read(
-    places: Collection[int],
+    places: Sequence[int],
     named: dict[int, Recording],
     results: dict[int, Result],
     encoder: BatchEncoder,
@@ -112,7 +113,13 @@ def _read(
     watch: Watch,
 ) -> None:
     """Update `results` at these places, reading each file once."""
-    for file, group in groupby(places, lambda place: (named.get(place) or results[place].entry).path):
+
+    def files_of(place: int) -> Iterator[str]:
+        if each := named.get(place):
+            yield from [each.caption] if each.caption else []
+            yield from [each.path] if each.size and not (place in results and results[place].clips) else []
+
+    for file, group in groupby(read_ahead(places, files_of), lambda at: (named.get(at) or results[at].entry).path):
         spans = list(group)
         with SourceFile(file, watch, overlaps=len(spans) > 1) as source:
             reading = Reading(source, contents, encoder, source.stamp.size / len(spans) if source.stamp else 0)

@@ -1,0 +1,28 @@
+"""Have the system fetch files before they are needed, so that cores do not wait for a disk at each small one."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_ITEMS = 64
+_BYTES = 1 << 20  # of each file; the system reads ahead by itself once a long one is being read
+
+
+def read_ahead(items: Sequence[Item], files_of: Callable[[Item], Iterable[str]]) -> Iterator[Item]:
+    for start in range(-_ITEMS, len(items), _ITEMS):
+        if hasattr(os, "posix_fadvise"):
+            for path in dict.fromkeys(p for item in items[start + _ITEMS : start + 2 * _ITEMS] for p in files_of(item)):
+                _fetch(path)
+        yield from items[max(start, 0) : start + _ITEMS]
+
+
+def _fetch(path: str) -> None:
+    with suppress(OSError, ValueError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.posix_fadvise(descriptor, 0, _BYTES, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)
