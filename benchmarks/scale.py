@@ -96,10 +96,11 @@ def rows(folder, count):
     def padded(batch):
         return torch.nn.utils.rnn.pad_sequence([torch.from_numpy(row["mimi"]) for row in batch], batch_first=True)
 
-    began = time.perf_counter()
-    loader = torch.utils.data.DataLoader(corpus, 32, shuffle=True, num_workers=CORES, collate_fn=padded)
-    done = sum(map(len, islice(loader, EPOCH_ROWS // 32)))
-    yield "A shuffled epoch through a DataLoader", f"{done / (time.perf_counter() - began):,.0f} rows a second"
+    for title, columns in {"A shuffled epoch through a DataLoader": None, "With two columns": ["mimi", "text"]}.items():
+        corpus, began = auricle.Corpus(path, columns), time.perf_counter()
+        loader = torch.utils.data.DataLoader(corpus, 32, shuffle=True, num_workers=CORES, collate_fn=padded)
+        done = sum(map(len, islice(loader, EPOCH_ROWS // 32)))
+        yield title, f"{done / (time.perf_counter() - began):,.0f} rows a second"
 
 
 def mixed(folder, target):

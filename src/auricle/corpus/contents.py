@@ -139,7 +139,10 @@ class Contents:
                 raise AuricleError(f"{where} is format {version}, and this auricle reads {FORMAT}: upgrade auricle")
             outputs = {column: Output(**output) for column, output in stored.pop("outputs").items()}
             cleaner = stored.pop("cleaner")
-            return cls(outputs, cleaner=cleaner and Output(**cleaner), **stored)
+            contents = cls(outputs, cleaner=cleaner and Output(**cleaner), **stored)
+            if not 0 <= contents.min_seconds <= contents.max_seconds:  # a TypeError, if they are not numbers
+                raise ValueError("its limits of length are out of order")
+            return contents
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise AuricleError(f"{where} is damaged ({error}): restore it from a copy") from None
 
