@@ -13,17 +13,30 @@ _ID3V1_SIZE = 128
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MAX_CHUNKS = 100_000
 _MAX_OGG_PAGE = 27 + 255 + 255 * 255
+_MAX_TAGS = 16
+_MAX_PADDING = 4096  # zeros between a tag and the first MP3 frame
+_MP4_BOXES = frozenset(b"ftyp styp moov mdat moof free skip wide uuid sidx meta udta pdin pnot emsg prft".split())
+_MPEG1_KBITS = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)  # a second, in layer III
+_MPEG2_KBITS = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
 
 
 class _Bytes:
-    """Random access to a file. Reading past its end gives fewer bytes."""
+    """Random access to what follows any ID3 tags at a file's start. Reading past its end gives fewer bytes."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self.size = file.seek(0, 2)
+        self.file_size = file.seek(0, 2)
+        self.start = 0
+        for _ in range(_MAX_TAGS):
+            header = self.at(0, 10)
+            if len(header) < 10 or not header.startswith(b"ID3"):
+                break
+            footer = 10 if header[5] & 0x10 else 0
+            self.start += 10 + footer + sum(byte << 7 * place for place, byte in enumerate(reversed(header[6:])))
+        self.size = self.file_size - self.start
 
     def at(self, offset: int, count: int) -> bytes:
-        self._file.seek(min(offset, self.size))
+        self._file.seek(min(self.start + offset, self.file_size))
         return self._file.read(count)
 
     def number(self, offset: int, count: int, order: Literal["little", "big"] = "big") -> int:
@@ -33,9 +46,9 @@ class _Bytes:
 def check_whole(file: BinaryIO) -> None:
     data = _Bytes(file)
     head = data.at(0, 8)
-    promised = _PROMISED_SIZE.get(head[:4], _mp4 if head[4:] == b"ftyp" else _mp3)(data)
-    if promised > data.size:
-        raise AudioError("cut short", f"it has {data.size:,} bytes, and its headers call for {promised:,}")
+    promised = data.start + _PROMISED_SIZE.get(head[:4], _mp4 if _is_mp4(head) else _mp3)(data)
+    if promised > data.file_size:
+        raise AudioError("cut short", f"it has {data.file_size:,} bytes, and its headers call for {promised:,}")
 
 
 def _chunks(data: _Bytes, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
@@ -68,8 +81,15 @@ def _wav_or_aiff(data: _Bytes) -> int:
 
 
 def _wave64(data: _Bytes) -> int:
-    size = data.number(16, 8, "little")
-    return size - 7 if size < 1 << 62 else 0  # the last chunk's padding is optional
+    offset = 40
+    for _ in range(_MAX_CHUNKS):
+        size = data.number(offset + 16, 8, "little")
+        if not 24 <= size < 1 << 62:
+            break
+        if data.at(offset, 4) == b"data":
+            return offset + size
+        offset += size + -size % 8
+    return 0
 
 
 def _au(data: _Bytes) -> int:
@@ -114,16 +134,23 @@ def _ogg(data: _Bytes) -> int:
     return start + offset + unfinished_packet
 
 
+def _is_mp4(head: bytes) -> bool:
+    """Old QuickTime files begin with any box. A text that happens to spell one is told by its first byte."""
+    return head[4:] == b"ftyp" or (head[4:] in _MP4_BOXES and head[0] < ord(" "))
+
+
 def _mp4(data: _Bytes) -> int:
-    offset = 0
+    offset, last = 0, b""
     for _ in range(_MAX_CHUNKS):
         size, name = data.number(offset, 4), data.at(offset + 4, 4)
+        if 0 < len(name) < 4 and b"moof".startswith(name):
+            return offset + 8
         if size == 1:
             size = data.number(offset + 8, 8)
-        if size < 8 or name not in (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"skip", b"wide", b"uuid", b"sidx"):
+        if size < 8 or name not in _MP4_BOXES:
             break
-        offset += size
-    return offset
+        offset, last = offset + size, name
+    return offset + (8 if last == b"moof" else 0)  # which announces sound
 
 
 def _matroska(data: _Bytes) -> int:
@@ -139,16 +166,33 @@ def _matroska(data: _Bytes) -> int:
 
 
 def _mp3(data: _Bytes) -> int:
-    """Only an MP3 file with a Xing header knows its size."""
-    start = 0
-    if data.at(0, 3) == b"ID3":
-        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(data.at(6, 4))))
-    found = re.match(rb"\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0(.)(.{8})", data.at(start, 64), re.DOTALL)
-    if not found or not found[1][0] & 2:
-        return start
-    size = int.from_bytes(found[2][4:] if found[1][0] & 1 else found[2][:4])
-    counts_tags = abs(size - data.size) <= _ID3V1_SIZE  # as a few encoders do
-    return 0 if counts_tags else start + size - _ID3V1_SIZE
+    """Only an MP3 file with a Xing header knows its size. A few encoders count tags in that, so frames decide."""
+    head = data.at(0, _MAX_PADDING)
+    found = re.match(rb"(\0*)\xff[\xe0-\xff].{11,36}?(?:Xing|Info)\0\0\0(.)(.{8})", head, re.DOTALL)
+    if not found or not found[2][0] & 2:
+        return 0
+    start, counted = len(found[1]), found[2][0] & 1
+    frames, size = map(int.from_bytes, (found[3][:4], found[3][4:]) if counted else (b"", found[3][:4]))
+    if start + size <= data.size:
+        return 0
+    counts_tags = size - data.file_size in (0, _ID3V1_SIZE)
+    held = _whole_mp3_frames(data, start)  # with the header's own frame, which only some encoders count
+    whole = (counts_tags and held >= max(frames, 1)) or (counted and held > frames)
+    return 0 if whole else start + size
+
+
+def _whole_mp3_frames(data: _Bytes, offset: int) -> int:
+    """How many follow one another from `offset` on, or 0 if the last is cut."""
+    count = 0
+    while found := re.match(rb"\xff([\xe2\xe3\xf2\xf3\xfa\xfb])([\x10-\xef])", data.at(offset, 3)):
+        version, fields = found[1][0] >> 3 & 3, found[2][0]  # 3 is MPEG-1, 2 is MPEG-2, and 0 is MPEG-2.5
+        if fields >> 2 & 3 == 3:
+            break
+        rate = (44_100, 48_000, 32_000)[fields >> 2 & 3] // {3: 1, 2: 2, 0: 4}[version]
+        samples, kbits = (1152, _MPEG1_KBITS) if version == 3 else (576, _MPEG2_KBITS)
+        offset += samples * 125 * kbits[(fields >> 4) - 1] // rate + (fields >> 1 & 1)
+        count += 1
+    return count if offset <= data.size and data.at(offset, 1) != b"\xff" else 0
 
 
 def _asf(data: _Bytes) -> int:
