@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 from auricle.corpus.recording import Skip
 
 MAX_LINE = 16 << 20  # characters
+_MAX_PATH = 32_767  # characters: Windows allows the most
+_MAX_DEPTH = 100
+_ONE_A_LINE = "a manifest has one on each line, with no list around them and no commas between them"
 _PATH_KEYS = ("audio_filepath", "audio")
 
 
@@ -50,23 +54,38 @@ def parse_row(line: str) -> dict[str, Any]:
     try:
         line.replace("\0", "\ud800").encode()  # UTF-16 is full of zero bytes
         row = json.loads(line)
-        if "\\ud" in line or "\\uD" in line:
-            json.dumps(
-                {**row, "audio_filepath": "", "audio": ""} if isinstance(row, dict) else "", ensure_ascii=False
-            ).encode()
+        if isinstance(row, dict) and (
+            line.count("[") + line.count("{") > _MAX_DEPTH or "\\ud" in line or "\\uD" in line
+        ):
+            _check_values(row)
     except UnicodeError:
         raise ValueError("it is not valid UTF-8: save the manifest in that encoding") from None
     except json.JSONDecodeError as error:
-        raise ValueError(f"it is not one JSON object ({error.msg}, column {error.colno})") from None
+        in_a_list = line.startswith(("[", "]")) or line.endswith((",", "{", "]"))
+        cause = f": {_ONE_A_LINE}" if in_a_list else f" ({error.msg}, column {error.colno})"
+        raise ValueError(f"it is not one JSON object{cause}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(row, dict):
-        raise ValueError("it is not one JSON object: a manifest has one on each line, with no list around them")
+        raise ValueError(f"it is not one JSON object: {_ONE_A_LINE}")
     return row
+
+
+def _check_values(value: Any, depth: int = 0, is_path: bool = False) -> None:
+    """Half a surrogate pair is no text, though in a path Python spells a byte that is not UTF-8 that way."""
+    if depth > _MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, str):
+        value.encode(errors="surrogateescape" if is_path else "strict")
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_values(key)
+            _check_values(item, depth + 1, key in _PATH_KEYS)
 
 
 def _mentions(row: dict[str, Any], line: int, root: str) -> list[Mention]:
     name, speaker, text = _name(row, "id"), _name(row, "speaker"), row.pop("text", None)
+    speaker = speaker and unicodedata.normalize("NFC", speaker)  # or one person could count as two
     if not isinstance(text, str | None):
         raise ValueError(f'"text" must be a string, not {brief(text)}')
     items = [row] if any(key in row for key in _PATH_KEYS) or "audios" not in row else row.pop("audios")
@@ -105,22 +124,48 @@ def _path(item: dict[str, Any], root: str) -> str:
     path = item.pop(key)
     if not isinstance(path, str) or not path or "\0" in path:
         raise ValueError(f'"{key}" must be a path, not {brief(path)}')
-    os.fsencode(path)  # raises a ValueError for a name that no file can have
     return _rooted(path, root)
 
 
 def _rooted(path: Any, root: str) -> Any:
     if not isinstance(path, str):
         return path
-    joined = os.path.join(root, os.path.expanduser(path))
+    if len(path) > _MAX_PATH:
+        raise ValueError(f"no path has {len(path):,} characters: name a file, and do not put its content here")
+    joined = as_on_disk(path, root)
     if ".." in joined.split(os.sep):  # after a link, ".." is not the folder that its spelling suggests
         folder, name = os.path.split(joined)
         return os.path.join(os.path.realpath(folder), name)
     return os.path.normpath(joined)
 
 
+def as_on_disk(path: str, root: str = "") -> str:
+    """`path` from `root`. If only the spelling of another system finds a file, then in that spelling.
+
+    macOS does not tell an accented letter from a letter and its accent, and Windows has backslashes.
+    """
+    if path.isascii() and "\\" not in path:
+        return os.path.join(root, os.path.expanduser(path))
+    spellings = [path, *(unicodedata.normalize(form, path.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    paths = [os.path.join(root, os.path.expanduser(_in_this_locale(each))) for each in dict.fromkeys(spellings)]
+    return next(filter(os.path.exists, paths), paths[0]) if len(paths) > 1 else paths[0]
+
+
+def _in_this_locale(path: str) -> str:
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:  # so the file's name is UTF-8, like the text that names it
+        return os.fsdecode(path.encode(errors="surrogateescape"))
+    return path
+
+
+def whole(value: Any) -> Any:
+    """19 for 19.0, which is how pandas writes a column of whole numbers that has a gap. All else stays as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def _name(row: dict[str, Any], key: str) -> str | None:
-    value = row.pop(key, None)
+    value = whole(row.pop(key, None))
     if isinstance(value, bool) or not isinstance(value, str | int | None):
         raise ValueError(f'"{key}" must be a string or a whole number, not {brief(value)}')
     return None if value in (None, "") else str(value)

@@ -3,6 +3,7 @@
 import difflib
 import logging
 import math
+import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -23,6 +24,7 @@ MODEL_KEYS = (
     *("lora_rank", "lora_alpha", "lora_dropout", "lora_target_modules"),
     *("audio_locator", "placeholder_token", "max_seq_length", "max_audio_seconds", "channel"),
 )
+_MAX_BYTES = 1 << 20
 _UNUSED = ("wandb_project", "wandb_run_name")
 _POSITIVE = (
     *("n_downsample", "batch_size", "max_batch_tokens", "max_seq_length", "accumulate_grad_batches", "devices"),
@@ -117,13 +119,29 @@ class Config:
         require_extra()
         import yaml
 
+        with open(path, "rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise UsageError(f"{path} is over {_MAX_BYTES:,} bytes, so it is not a config")
         try:
-            keys = yaml.safe_load(Path(path).read_bytes())
-        except (yaml.YAMLError, ValueError) as error:
-            raise UsageError(f"{path} is not valid YAML: {error}") from None
+            keys, written = yaml.safe_load(data), yaml.compose(data, yaml.SafeLoader)
+        except Exception as error:  # a value that does not suit its tag raises whatever Python does
+            hint = "\nIt has no-break spaces, as text from a web page may." * ("\xa0".encode() in data)
+            raise UsageError(f"{path} is not valid YAML: {error}{hint}") from None
         if not isinstance(keys, dict):
             raise UsageError(f"{path} must hold one mapping, with a `key: value` on each line")
+        lines: dict[str, int] = {}
+        for key, _ in written.value:  # YAML would take the last without a word
+            if (first := lines.setdefault(str(key.value), line := key.start_mark.line + 1)) != line:
+                raise UsageError(f"{path} sets {key.value} on line {first} and again on line {line}: remove one")
         return cls.of(keys | overrides)
+
+
+def shown(value: Any) -> str:
+    """For a message. With aliases, a few lines of YAML can stand for gigabytes."""
+    short = reprlib.Repr()
+    short.maxlevel, short.maxstring = 2, 200
+    return short.repr(value)
 
 
 def _converted(value: Any, kind: Any, key: str) -> Any:
@@ -136,10 +154,14 @@ def _converted(value: Any, kind: Any, key: str) -> Any:
         return value
     for number in (int, float):
         if number in kinds and type(value) in (str, int):
-            with suppress(ValueError):
+            with suppress(ValueError, OverflowError):
                 return number(value)
+    if int in kinds and type(value) in (str, float):  # 12.0, or 1e3
+        with suppress(ValueError):
+            if float(value).is_integer():
+                return int(float(value))
     raise UsageError(
-        f"{key} must be {' or '.join(_KINDS[each] for each in kinds if each is not NoneType)}, not {value!r}"
+        f"{key} must be {' or '.join(_KINDS[each] for each in kinds if each is not NoneType)}, not {shown(value)}"
     )
 
 

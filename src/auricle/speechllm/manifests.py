@@ -8,21 +8,23 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import numpy as np
 import torch
 
-from auricle.corpus.manifest import MAX_LINE, parse_row
+from auricle.corpus.manifest import MAX_LINE, as_on_disk, parse_row
 from auricle.corpus.recording import Stamp
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.runtime import hub
+from auricle.speechllm.config import shown
 
 ManifestEntry = PathLike | Mapping[str, Any]
 
 _REVISION = r"(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)"
-_HUB_PAGE = re.compile(rf"/datasets/(?P<dataset>[^/]+/[^/]+)/(?:resolve|blob)/{_REVISION}/(?P<file>.*[^/])")
+_HUB = r"[^/]+//(?:huggingface|hf)\.co"
+_HUB_PAGE = re.compile(rf"{_HUB}/datasets/(?P<dataset>[^/]+/[^/]+)/(?:resolve|blob)/{_REVISION}/(?P<file>.*[^/])")
 _HUB_SCHEME = re.compile(rf"hf://datasets/(?P<dataset>[^/@]+/[^/@]+)(?:@{_REVISION})?/(?P<file>.*[^/])")
 _BOM = "\ufeff".encode()
 _BRACE = ord("{")
@@ -34,7 +36,9 @@ def split_manifest_entries(entries: ManifestEntry | Iterable[ManifestEntry]) -> 
     for entry in [entries] if isinstance(entries, str | os.PathLike | Mapping) else entries:
         keys = entry if isinstance(entry, Mapping) else {"path": entry}
         if not isinstance(keys.get("path"), str | os.PathLike) or keys.keys() - {"path", "ratio"}:
-            raise UsageError(f"a manifest is given as a path, or as {{path: PATH, ratio: NUMBER}}, not as {entry!r}")
+            raise UsageError(
+                f"a manifest is given as a path, or as {{path: PATH, ratio: NUMBER}}, not as {shown(entry)}"
+            )
         paths.append(os.fspath(keys["path"]))
         ratios.append(checked_ratio(keys.get("ratio", 1.0), paths[-1]))
     return paths, ratios
@@ -43,10 +47,10 @@ def split_manifest_entries(entries: ManifestEntry | Iterable[ManifestEntry]) -> 
 def checked_ratio(given: Any, manifest: str) -> float:
     try:
         ratio = math.nan if isinstance(given, bool) else float(given)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         ratio = math.nan
     if not 0 <= ratio <= 1e6:
-        raise UsageError(f"the ratio of {manifest} must be a number from 0 to a million, not {given!r}")
+        raise UsageError(f"the ratio of {manifest} must be a number from 0 to a million, not {shown(given)}")
     return ratio
 
 
@@ -54,9 +58,8 @@ def resolve_manifest(path: PathLike) -> str:
     """A local path as it is, or the cached download of a file in a dataset on the Hugging Face hub."""
     path = os.fspath(path)
     if not _is_url(path):
-        return os.path.expanduser(path)
-    url = urlsplit(path)
-    found = _HUB_PAGE.fullmatch(url.path) if url.netloc in ("huggingface.co", "hf.co") else _HUB_SCHEME.fullmatch(path)
+        return as_on_disk(path)
+    found = _HUB_PAGE.fullmatch(_without_query(path)) or _HUB_SCHEME.fullmatch(path)
     if not found:
         raise UsageError(
             f"{path} is not supported: a manifest is a local file, "
@@ -72,7 +75,7 @@ def resolve_manifest(path: PathLike) -> str:
 def manifest_name(path: PathLike) -> str:
     """The file's name without `.jsonl`."""
     path = os.fspath(path)
-    name = os.path.basename(unquote(urlsplit(path).path) if _is_url(path) else path)
+    name = os.path.basename(unquote(_without_query(path)) if _is_url(path) else path)
     return re.sub(r"(?i)\.jsonl$", "", name)
 
 
@@ -83,6 +86,10 @@ def distinct_names(paths: Iterable[PathLike]) -> list[str]:
         choices = [name, *(f"{name}-{number}" for number in range(2, len(names) + 2))]
         names.append(next(choice for choice in choices if choice not in names))
     return names
+
+
+def _without_query(url: str) -> str:
+    return re.split("[?#]", url)[0]
 
 
 def _is_url(path: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from auricle.corpus.manifest import brief, span_of
+from auricle.corpus.manifest import brief, span_of, whole
 from auricle.corpus.recording import Skip
 from auricle.errors import AudioError, AuricleError
 from auricle.files import PathLike
@@ -94,7 +94,9 @@ def parts_of(row: Mapping[str, Any], root: str = "") -> tuple[list[dict[str, Any
 
 
 def _clip(item: dict[str, Any], root: str) -> Clip:
-    channel = item.get("channel")
+    channel = whole(item.get("channel"))
+    if isinstance(channel, str) and channel.isdecimal():
+        channel = int(channel)
     if channel is not None and (type(channel) is not int or channel < 0):
         raise ValueError(f'"channel" must be a whole number, from 0, not {brief(channel)}')
     item = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in item.items()}

@@ -1,0 +1,59 @@
+"""Manifests and configs as pandas, Windows, macOS and people write them."""
+
+import json
+import unicodedata
+
+import pytest
+from support import write_manifest
+
+from auricle import UsageError
+from auricle.corpus.manifest import read_manifest
+from auricle.speechllm.config import Config
+from auricle.speechllm.manifests import Manifest
+from auricle.speechllm.rows import parts_of
+
+COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "café") for form in ("NFC", "NFD"))
+
+
+def read(rows, folder):
+    return list(read_manifest(str(write_manifest(folder / "m.jsonl", rows)), str(folder)))
+
+
+def test_a_whole_number_may_have_a_point_or_quotes(tmp_path):
+    good, *bad = read([{"audio": "a", "id": 7.0, "speaker": speaker} for speaker in (19.0, 19.5, 1e20)], tmp_path)
+    assert (good.id, good.speaker) == ("7", "19")
+    assert [skip.reason for skip in bad] == ["bad manifest line"] * 2
+    audios = [{"audio": "a", "channel": channel} for channel in (1, 1.0, "1")]
+    *_, clips = parts_of({"audios": audios, "messages": [{"role": "user", "content": ""}]})
+    assert [repr(clip.channel) for clip in clips] == ["1"] * 3
+    config = Config.of({"batch_size": 12.0, "warmup_steps": "1e3", "limit_train_batches": 1.0})
+    assert repr((config.batch_size, config.warmup_steps, config.limit_train_batches)) == "(12, 1000, 1.0)"
+    with pytest.raises(UsageError, match="batch_size must be a whole number"):
+        Config.of({"batch_size": 12.5})
+
+
+@pytest.mark.parametrize(("on_disk", "written"), [(COMPOSED, DECOMPOSED), (DECOMPOSED, COMPOSED), ("a/b", "a\\b")])
+def test_a_path_in_another_systems_spelling_finds_its_file(on_disk, written, tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / on_disk).write_text("{}")
+    assert read([{"audio": written}], tmp_path)[0].path == str(tmp_path / on_disk)
+    assert Manifest(f"{tmp_path}/{written}").path == str(tmp_path / on_disk)
+    (tmp_path / written).touch()
+    assert read([{"audio": written}], tmp_path)[0].path == str(tmp_path / written)
+
+
+def test_a_speaker_is_one_person_in_either_spelling_and_a_text_stays_as_it_is(tmp_path):
+    rows = read([{"audio": "a", "speaker": name, "text": name} for name in (COMPOSED, DECOMPOSED)], tmp_path)
+    assert [(row.speaker, row.text) for row in rows] == [(COMPOSED, COMPOSED), (COMPOSED, DECOMPOSED)]
+
+
+def test_a_json_list_is_named_as_such(tmp_path):
+    (tmp_path / "m.json").write_text(json.dumps([{"audio": "a", "text": "b"}] * 2, indent=2))
+    skips = list(read_manifest(str(tmp_path / "m.json"), ""))
+    assert all("no list around them" in skip.detail for skip in skips[:3])
+
+
+def test_a_no_break_space_in_a_config_is_named(tmp_path):
+    (tmp_path / "config.yaml").write_text("seed:\xa01\nlr: 0.1\n")
+    with pytest.raises(UsageError, match="no-break spaces"):
+        Config.read(tmp_path / "config.yaml")
