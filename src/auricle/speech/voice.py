@@ -84,7 +84,7 @@ class Voice:
             raise AuricleError(f"cannot read the voice {path}: {error}") from None
         except (SafetensorError, KeyError, TypeError, AttributeError, ValueError) as error:
             raise AuricleError(
-                f"cannot read the voice {path}: it is damaged ({error}). Delete it, and add it again from its recording."
+                f"cannot read the voice {path}: it is damaged ({error}). Delete it, and add it again."
             ) from None
 
 
