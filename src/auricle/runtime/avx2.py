@@ -7,7 +7,12 @@ from auricle.runtime.toolkit import ops, ov
 
 def has(instructions: str) -> bool:
     """By NumPy's names."""
-    return bool(np._core._multiarray_umath.__cpu_features__.get(instructions))  # type: ignore[attr-defined]
+    return instructions in instruction_sets()
+
+
+def instruction_sets() -> list[str]:
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return [name for name, present in features.items() if present]
 
 
 def keep_products_bare(model: ov.Model) -> None:

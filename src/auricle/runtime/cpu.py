@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from auricle.audio.arrays import Array
-from auricle.runtime.avx2 import has, keep_products_bare
+from auricle.runtime.avx2 import has
 from auricle.runtime.cache import converted
+from auricle.runtime.compiled import Compiled, compiled
 from auricle.runtime.cores import sharing_cores
-from auricle.runtime.paged_kernel import read_model
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
-from auricle.runtime.toolkit import core, has_bf16, ov
+from auricle.runtime.toolkit import has_bf16, ov
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class CpuNetwork:
         self._shapes = shapes
         self._path = converted(recipe, _form(settings))
         self._lock = threading.Lock()
-        self._compiled: dict[int, ov.CompiledModel] = {}
+        self._compiled: dict[int, Compiled] = {}
         self._idle: dict[int, list[ov.InferRequest]] = {1: [], settings.threads: []}
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
@@ -65,13 +65,9 @@ class CpuNetwork:
                 return self._idle[streams].pop()
             if streams not in self._compiled:
                 options = plugin_options(self._settings, streams)
-                model = read_model(self._path)
-                if self._shapes:
-                    model.reshape(self._shapes)
-                if self._settings.stored_as == "f32" and has("AVX2") and not has("AVX512F"):
-                    keep_products_bare(model)
-                self._compiled[streams] = core().compile_model(model, "CPU", options)
-            return self._compiled[streams].create_infer_request()
+                bare = self._settings.stored_as == "f32" and has("AVX2") and not has("AVX512F")
+                self._compiled[streams] = compiled(self._path, options, self._shapes, bare)
+            return self._compiled[streams].model.create_infer_request()
 
 
 @cache

@@ -5,7 +5,7 @@ Each candidate is tried once, on the user's own weights, against the same networ
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -73,14 +73,27 @@ def fastest_passing(
     choices = {f"{settings.precision}/{settings.stored_as}": settings for settings in [*candidates, exact]}
     key = text_digest([recipe.digest() for recipe in recipes], list(choices), _machine(exact))
     note = cache_folder() / "precisions" / key[:32]
-    with suppress(OSError, ValueError, KeyError):
-        return choices[note.read_text()]
-    log.info("Finding the fastest precision that sounds the same. This happens once.")
-    truth = call_apart(f"{__name__}:_call", yardstick, replace(exact, eager=True))
-    verdict = next(name for name, trial in choices.items() if trial is exact or _tried(passes, trial, truth))
-    with suppress(OSError):  # a read-only cache only costs time
-        note.parent.mkdir(parents=True, exist_ok=True)
-        write_text(note, verdict)
+
+    def noted() -> Settings | None:
+        with suppress(OSError, ValueError):
+            return choices.get(note.read_text())
+        return None
+
+    if known := noted():
+        return known
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with suppress(OSError):  # a read-only cache only costs time
+            note.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(note.with_suffix(".lock")))  # or each of a job's workers would start torch
+        if known := noted():
+            return known
+        log.info("Finding the fastest precision that sounds the same. This happens once.")
+        truth = call_apart(f"{__name__}:_call", yardstick, replace(exact, eager=True))
+        verdict = next(name for name, trial in choices.items() if trial is exact or _tried(passes, trial, truth))
+        with suppress(OSError):
+            write_text(note, verdict)
     return choices[verdict]
 
 
@@ -101,7 +114,6 @@ def _machine(settings: Settings) -> str:
         import torch
 
         return f"{torch.cuda.get_device_name(settings.device)} {torch.__version__}"
-    from auricle.runtime.toolkit import core, ov
+    from auricle.runtime.toolkit import this_cpu
 
-    traits = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    return f"{traits} {ov.__version__}"
+    return this_cpu()

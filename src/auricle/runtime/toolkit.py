@@ -12,12 +12,18 @@ import openvino.opset13 as ops  # noqa: E402
 # The first call fills a static table, and lets go of Python's lock meanwhile: two threads that meet there deadlock.
 ov.Type.f32.to_dtype()
 
-__all__ = ["core", "has_bf16", "ops", "ov"]
+__all__ = ["core", "has_bf16", "ops", "ov", "this_cpu"]
 
 
 @cache
 def core() -> ov.Core:
     return ov.Core()
+
+
+def this_cpu() -> str:
+    """What decides the kernels that run here, as one cache may serve unlike machines."""
+    traits = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    return f"{traits} {ov.__version__}"
 
 
 def has_bf16() -> bool:

@@ -1,0 +1,47 @@
+"""Compile a converted network for this CPU. That is most of a warm start, so the result is kept beside the network."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from auricle.files import replacing, write_text
+from auricle.runtime import avx2
+from auricle.runtime.digest import file_digest, text_digest
+from auricle.runtime.paged_kernel import read_model
+from auricle.runtime.toolkit import core, ov, this_cpu
+
+_MOST_BYTES = 300 << 20  # of weights, which the kept file holds a second time
+
+
+class Compiled(NamedTuple):
+    model: ov.CompiledModel
+    mapping: ov.Tensor | None = None  # of the kept file, where the model's weights lie
+
+
+def compiled(path: Path, options: dict[str, Any], shapes: dict[int, list[int]] | None, bare: bool) -> Compiled:
+    """`options` are the plugin's. `bare` asks for `avx2.keep_products_bare`."""
+    # Streams of one thread each run the same kernels, however many there are.
+    threads = options["INFERENCE_NUM_THREADS"] // int(options["NUM_STREAMS"])
+    essence = options | {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": 1}
+    key = text_digest(essence, shapes, bare and Path(avx2.__file__).read_bytes(), this_cpu(), avx2.instruction_sets())
+    kept = path.with_name(f"compiled-{key[:20]}")
+    seal = kept.with_suffix(".sha256")
+    with suppress(OSError, RuntimeError):
+        if seal.read_bytes() == file_digest(kept).encode():
+            mapping = ov.Tensor(np.memmap(kept, np.uint8, "c"), shared_memory=True)
+            return Compiled(core().import_model(mapping, "CPU", options), mapping)
+    model = read_model(path)
+    if shapes:
+        model.reshape(shapes)
+    if bare:
+        avx2.keep_products_bare(model)
+    made = core().compile_model(model, "CPU", options)
+    paged = any(node.get_type_name().startswith("PagedAttention") for node in model.get_ops())  # cannot be read back
+    if path.with_suffix(".bin").stat().st_size <= _MOST_BYTES and not paged:
+        with suppress(OSError):  # a full or read-only cache only costs time
+            with replacing(kept) as temporary:
+                temporary.write_bytes(made.export_model().getbuffer())
+            write_text(seal, file_digest(kept))
+    return Compiled(made)
