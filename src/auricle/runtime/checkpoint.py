@@ -71,6 +71,12 @@ class Checkpoint:
             raise AuricleError(f"{path} does not hold a JSON object")
         return config
 
+    def check_config(self, config: dict[str, Any], assumed: dict[str, Any], model: str) -> None:
+        """Refuse a `config` that contradicts what a network takes for granted, and tensor shapes would not show."""
+        for key, value in assumed.items():
+            if config.get(key, value) != value:
+                raise AuricleError(f"{self.source} is not {model}: its {key} is {config[key]!r}")
+
     def weights(self, *names: str) -> Weights:
         """The first of `names` (by default, those that transformers saves), or the shards that it lists."""
         name, path = self.locate(*(names or USUAL_WEIGHTS))

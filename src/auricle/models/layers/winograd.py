@@ -7,7 +7,8 @@ The outputs are read back from those. The rounding is a few times f32's own, so 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 
 def transforms(points: Sequence[float], taps: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -25,3 +26,25 @@ def transforms(points: Sequence[float], taps: int) -> tuple[Tensor, Tensor, Tens
     scale = interpolation.abs().amax(1, keepdim=True)  # moved to the kernel, which keeps the numbers near 1
     into, back = interpolation / scale, powers(span + 1 - taps).T
     return into.float().contiguous(), powers(taps) * scale, back.float().contiguous()
+
+
+class WinogradTile(nn.Module):
+    """A convolution along one axis, of a `weight` [outputs, taps, inputs]. One of the `points` must be 1."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, points: Sequence[float]) -> None:
+        super().__init__()
+        into, to_points, back = transforms(points, weight.shape[1])
+        self.into, self.back = nn.Buffer(into), nn.Buffer(back)
+        kernels = torch.einsum("pt,oti->poi", to_points, weight.double()).float()
+        self.kernels = nn.ParameterList(kernel.contiguous() for kernel in kernels)
+        self.bias, self.biased = bias, points.index(1)  # every output takes that point once
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[place in a tile, tiles, inputs] to the same of outputs. A product for each point is the fastest kernel."""
+        (places, span), (outputs, inputs) = self.back.shape, self.kernels[0].shape
+        points = (self.into @ x.flatten(1)).reshape(span, -1, inputs).split(1)
+        products = [
+            F.linear(point, kernel, self.bias if index == self.biased else None)
+            for index, (point, kernel) in enumerate(zip(points, self.kernels, strict=True))
+        ]
+        return (self.back @ torch.cat(products).flatten(1)).reshape(places, -1, outputs)

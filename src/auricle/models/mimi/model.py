@@ -8,7 +8,6 @@ import numpy as np
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.feed import Feed
 from auricle.audio.stream import overlapping
-from auricle.errors import AuricleError
 from auricle.models.base import Codec, Layout
 from auricle.models.mimi.sizes import HEADS, LAYERS, OUTER_REACH, OUTER_ROWS, RATE, ROW, STEP, STRIDES, WIDTH, WINDOW
 from auricle.models.windows import batches, even_spans, unpack
@@ -22,7 +21,6 @@ _GAP = 2  # steps of silence between clips: the widest padding of any convolutio
 _WINDOW_STEPS = 256  # in one call
 _GROUP_STEPS = 1024  # of clips that lie end to end. Only a group's last window is partly empty.
 _QUANTIZER_FRAMES = 128  # each takes 250 kB of buffers in each stream
-# What the networks take for granted, and tensor shapes would not show.
 _CONFIG = {
     "model_type": "mimi",
     "sampling_rate": RATE,
@@ -47,9 +45,7 @@ class Mimi(Codec):
     def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings, codebooks: int | None = None) -> None:
         super().__init__(name, checkpoint, settings)
         config = checkpoint.config("config.json")
-        for key, value in _CONFIG.items():
-            if config.get(key, value) != value:
-                raise AuricleError(f"{checkpoint.source} is not a Mimi model: its {key} is {config[key]!r}")
+        checkpoint.check_config(config, _CONFIG, "a Mimi model")
         self.codebooks = config.get("num_quantizers", 32)
         self.codebook_size = config.get("codebook_size", 2048)
         self.layout = Layout("codes", RATE / (2 * STEP), self.keep_codebooks(codebooks))

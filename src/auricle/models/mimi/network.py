@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from auricle.models.layers.quantizer import ResidualQuantizer
 from auricle.models.layers.windowed import WindowedTransformer
-from auricle.models.layers.winograd import transforms
+from auricle.models.layers.winograd import WinogradTile
 from auricle.models.mimi.sizes import HEADS, LAYERS, OUTER_REACH, OUTER_ROWS, ROW, STRIDES, WIDTH, WINDOW
 from auricle.runtime.checkpoint import Weights
 from auricle.runtime.graph import Graph, Input, load_strictly, read_tensors, renamed, under
@@ -70,24 +70,19 @@ class WinogradConv(nn.Module):
 
     def __init__(self, causal: CausalConv, length: int) -> None:
         super().__init__()
-        (stride,), weight = causal.conv.stride, causal.conv.weight.double()
+        (stride,), weight = causal.conv.stride, causal.conv.weight
         taps = weight.transpose(1, 2).reshape(len(weight), weight.shape[2] // stride, -1)
-        into, to_points, back = transforms(_POINTS[: _TILE + taps.shape[1] - 2], taps.shape[1])
-        self.into, self.back = nn.Buffer(into), nn.Buffer(back)
-        self.products = nn.ModuleList(map(_linear, torch.einsum("pt,oti->poi", to_points, taps).float()))
-        self.products[_POINTS.index(1)].bias = causal.conv.get_parameter("bias")  # every output takes this point once
+        self.span = _TILE + taps.shape[1] - 1
+        self.tile = WinogradTile(taps, causal.conv.get_parameter("bias"), _POINTS[: self.span - 1])
         starts = torch.arange(0, length, _TILE * stride) - causal.padding[0]
         # [place in a tile, tile, stride]. What lies before the window only reaches outputs that are dropped.
-        inputs = starts[:, None] + torch.arange(len(into) * stride).reshape(-1, 1, stride)
+        inputs = starts[:, None] + torch.arange(self.span * stride).reshape(-1, 1, stride)
         self.by_place = nn.Buffer(inputs.flatten().clamp(min=0))
         self.by_time = nn.Buffer(torch.arange(length // stride).reshape(_TILE, -1).T.flatten())
-        self.shape, self.outputs = (len(into), len(starts), -1), len(weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        points = self.into @ x.index_select(0, self.by_place).reshape(self.shape[0], -1)
-        pairs = zip(self.products, points.reshape(self.shape).split(1), strict=True)
-        products = torch.cat([product(point) for product, point in pairs])
-        return (self.back @ products.flatten(1)).reshape(-1, self.outputs).index_select(0, self.by_time)
+        tiles = x.index_select(0, self.by_place).reshape(self.span, -1)
+        return self.tile(tiles).flatten(0, 1).index_select(0, self.by_time)
 
 
 class CausalUpsample(nn.Module):

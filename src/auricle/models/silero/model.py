@@ -38,8 +38,10 @@ class Silero:
 
 
 def _magnitudes(samples: Floats) -> Floats:
+    """[4, frames, 129]."""
     frames = frame(samples, CONTEXT + FRAME, FRAME)
     mirrored = np.concatenate([frames, frames[:, -2 : -2 - CONTEXT : -1]], axis=1)
-    windowed = sliding_window_view(mirrored, FFT_SIZE, axis=1)[:, ::HOP] * (hann(FFT_SIZE) * FFT_SIZE)
+    pieces = sliding_window_view(mirrored, FFT_SIZE, axis=1)[:, ::HOP].transpose(1, 0, 2)
+    windowed = np.multiply(pieces, hann(FFT_SIZE) * FFT_SIZE, order="C")
     spectra = np.fft.rfft(windowed, norm="forward")  # as in `power_spectrum`, this stays in float32
-    return np.abs(spectra).reshape(len(frames), -1)
+    return np.abs(spectra)

@@ -1,13 +1,17 @@
 """Silero VAD after its spectrogram: four convolutions over each frame, then an LSTM over the frames."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from auricle.errors import AuricleError
+from auricle.models.layers.winograd import WinogradTile
 from auricle.models.silero.sizes import BINS, FFT_SIZE, SPECTRA, UNITS
 from auricle.runtime.checkpoint import Weights
 from auricle.runtime.graph import Graph, Input, load_strictly
 from auricle.runtime.onnx_tensors import read_onnx_tensors
+
+_POINTS = (0, 1, -1, 0.5, -2)  # for a tile of all four spectra, and the padding
 
 
 class Published(nn.Module):
@@ -25,25 +29,24 @@ class Detector(nn.Module):
     def __init__(self, published: Published) -> None:
         super().__init__()
         first, *others = published.encoder
-        # Each half of the first one's outputs sees only three of the spectra.
-        self.halves = nn.ModuleList([_as_linear(first, 3, slice(0, 2)), _as_linear(first, 3, slice(1, 3))])
+        self.first = WinogradTile(first.get_parameter("weight").mT, first.get_parameter("bias"), _POINTS)
         self.others = nn.ModuleList(_as_linear(*each) for each in zip(others, (4, 2, 1), strict=True))
         self.lstm, self.output = published.lstm, published.output
 
     def forward(self, magnitudes: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """`magnitudes` [frames, 4 * 129] and the state, [1, 1, 128] each, give probabilities and the new state."""
-        x = torch.cat([self.halves[0](magnitudes[:, :-BINS]), self.halves[1](magnitudes[:, BINS:])], 1).relu()
+        """`magnitudes` [4, frames, 129] and the state, [1, 1, 128] each, give probabilities and the new state."""
+        x = self.first(F.pad(magnitudes, (0, 0, 0, 0, 1, 1))).relu().transpose(0, 1).flatten(1)
         for layer in self.others:
             x = layer(x).relu()
         x, (hidden, cell) = self.lstm(x[:, None], (hidden, cell))
         return self.output(x.relu()).sigmoid().flatten(), hidden, cell
 
 
-def _as_linear(convolution: nn.Module, length: int, kept: slice = slice(None)) -> nn.Linear:
-    """The layer from `length` places to the `kept` outputs, both flattened with the channels innermost."""
+def _as_linear(convolution: nn.Module, length: int) -> nn.Linear:
+    """The layer from `length` places to its outputs, both flattened with the channels innermost."""
     weight, bias = convolution.get_parameter("weight"), convolution.get_parameter("bias")
     impulses = torch.eye(length * weight.shape[1]).unflatten(1, (length, -1)).mT
-    responses = torch.func.functional_call(convolution, {"bias": torch.zeros_like(bias)}, impulses)[..., kept]
+    responses = torch.func.functional_call(convolution, {"bias": torch.zeros_like(bias)}, impulses)
     tensors = {"weight": responses.mT.flatten(1).T.contiguous(), "bias": bias.repeat(responses.shape[2])}
     return load_strictly(nn.Linear(len(impulses), len(tensors["bias"])), tensors)
 
@@ -60,7 +63,7 @@ def detector(weights: Weights) -> Graph:
     tensors["output.weight"] = tensors["output.weight"].flatten(1)
     state = [Input(torch.zeros(1, 1, UNITS)) for _ in range(2)]
     return Graph(
-        Detector(load_strictly(Published(), tensors)), [Input(torch.zeros(3, SPECTRA * BINS), varying=(0,)), *state]
+        Detector(load_strictly(Published(), tensors)), [Input(torch.zeros(SPECTRA, 3, BINS), varying=(1,)), *state]
     )
 
 

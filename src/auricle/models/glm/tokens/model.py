@@ -18,7 +18,6 @@ from auricle.runtime.settings import Settings
 STEP = 2 * HOP  # samples for each step of the transformer
 TOKEN = 2 * STEP
 CONFIG_FILES = ("speech_tokenizer/config.json", "ckpt/speech_tokenizer/config.json")
-# What the network takes for granted, and tensor shapes would not show.
 _CONFIG = {
     "activation_function": "gelu",
     "pooling_kernel_size": 2,
@@ -40,9 +39,8 @@ class GlmTokens(Model):
         found, _ = checkpoint.locate(*CONFIG_FILES)
         config, folder = checkpoint.config(found), found.removesuffix("config.json")
         try:
-            for key, value in (_CONFIG | {"pooling_position": config["quantize_position"]}).items():
-                if config.get(key, value) != value:
-                    raise AuricleError(f"{checkpoint.source} is not GLM-TTS's tokenizer: its {key} is {config[key]!r}")
+            assumed = _CONFIG | {"pooling_position": config["quantize_position"]}
+            checkpoint.check_config(config, assumed, "GLM-TTS's tokenizer")
             self._mels, self._block = config["num_mel_bins"], config["quantize_causal_block_size"]
             sizes = {
                 "width": config["d_model"],
