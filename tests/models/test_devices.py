@@ -1,0 +1,91 @@
+"""Every network's torch path, which a GPU takes, checked without one."""
+
+import numpy as np
+import pytest
+import small_same
+import torch
+from support import noise
+
+import auricle
+from auricle.models import create
+from auricle.models.base import Codec
+from auricle.runtime import eager
+from auricle.runtime.checkpoint import Checkpoint
+from auricle.runtime.graph import build
+from auricle.runtime.settings import Settings
+from auricle.speech.precision import trial_speech
+
+pytestmark = pytest.mark.large
+
+EAGER = Settings(eager=True)
+MOVED = {"_parameters", "_buffers", "_flat_weights"}  # by `Module.to`; the last is an LSTM's list of its parameters
+
+
+def loose_tensors(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, torch.Tensor) or (isinstance(value, list | tuple) and any(map(loose_tensors, value)))
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(monkeypatch):
+    """Makes the default device another than the network's, as it is beside a GPU. Mixing the two then fails."""
+    calls = []
+
+    def build_and_watch(recipe):
+        graph = build(recipe)
+        for name, module in graph.module.named_modules():
+            others = {key: value for key, value in vars(module).items() if key not in MOVED}
+            assert not loose_tensors(others), f"{name} keeps a tensor that would stay on the CPU"
+        forward = graph.module.forward
+
+        def watched(*inputs):
+            backends = torch.backends
+            calls.append(
+                {each.fp32_precision for each in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)}
+            )
+            with torch.device("meta"), OneDevice():
+                return forward(*inputs)
+
+        graph.module.forward = watched
+        return graph
+
+    monkeypatch.setattr(eager, "build", build_and_watch)
+    yield
+    assert calls and all(precisions == {"ieee"} for precisions in calls), "TF32 would be on"
+
+
+class OneDevice(torch.utils._python_dispatch.TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        result = operator(*arguments, **options or {})
+        assert not getattr(result, "is_meta", False) or not result.ndim, f"{operator} makes a tensor with no device"
+        return result
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("mimi", None),
+        ("whisper", None),
+        ("dnsmos", None),
+        ("moss", "moss-audio-tokenizer-nano"),
+        ("glm-tokens", "glm-tts"),
+        ("glm-speaker", "glm-tts"),
+        ("metricgan-plus", "metricgan-plus"),
+    ],
+)
+def test_a_model(name, pack, stand_in):
+    model = create(name, pack and stand_in(pack), EAGER)
+    result = model.encode(auricle.Audio(noise(0.2), 16_000))
+    if isinstance(model, Codec):
+        assert model.decode(result).frames
+
+
+@pytest.mark.parametrize("name", ["same-s", "same-l"])
+def test_same(name, tmp_path):
+    model = create(name, small_same.write(name, tmp_path), EAGER)
+    assert model.decode(model.encode(auricle.Audio(noise(0.2), 16_000))).frames
+
+
+def test_speech(stand_in):
+    assert np.isfinite(trial_speech(Checkpoint.at(stand_in("moss-tts-nano")), EAGER)[1]).all()
