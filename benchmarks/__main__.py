@@ -1,6 +1,7 @@
 """Time every model and command beside its peer, and write the rows into docs/performance.md as they come."""
 
 import argparse
+import signal
 import sys
 import tempfile
 import time
@@ -23,6 +24,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(CASES):
         parser.error(f"there is no case named {', '.join(sorted(unknown))}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that gigabytes of scratch files are removed
     peak = describe_machine()
     path = options.page or (None if options.quick else ROOT / "docs" / "performance.md")
     page = path and Page(path, machine(), peak)

@@ -48,12 +48,13 @@ class Recordings:
     def __init__(self, folder):
         self._folder = folder
 
-    def file(self, length, form=FLAC):
+    def file(self, length, form=FLAC, take=0):
+        """Each length and `take` begins at another place in the sound."""
         extension, rate, channels = form
-        path = self._folder / f"{length}s-{rate}-{channels}{extension}"
+        path = self._folder / f"{length}s-{rate}-{channels}-{take}{extension}"
         if not path.exists():
             write = _write_aac if extension == ".m4a" else write_audio
-            write(path, _blocks(length, rate, channels), rate, channels)
+            write(path, _blocks(7 * length + take, length, rate, channels), rate, channels)
             path.with_suffix(".txt").write_text(_text(length))
         return Input(spell(length), path, [path], [length])
 
@@ -82,9 +83,8 @@ def spell(length):
     )
 
 
-def _blocks(length, rate, channels):
-    """Recordings of different lengths begin at different places."""
-    sound = np.roll(_minute(rate, channels), -7 * length * rate, axis=0)
+def _blocks(first, length, rate, channels):
+    sound = np.roll(_minute(rate, channels), -first * rate, axis=0)
     return (sound[: (length - start) * rate] for start in range(0, length, 60))
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import support
@@ -83,57 +84,56 @@ class Work:
     table: str
     name: str
     arguments: Callable  # the command's, from an input's path and a new path for the result
-    ours: Player
     method: str
-    peer: Peer | None = None
+    ours: tuple  # the arguments of our player
+    peer: Peer
     gflop: Callable | None = None
+    lone: bool = False  # no input makes calls on several cores at once, so that form of the network is not loaded
 
     def __post_init__(self):
         self.results = {}  # where the command left that of each input, by its label
 
-    def rows(self, clip, *others, cold=True):
+    def rows(self, clip, *others):
         """Each input through the command and Python, beside the peer. `clip` is short, and warms everything up."""
-        if cold:
-            yield self._row("command, cold", clip, self._command(clip))
-        warm = self.run.typical(lambda: self._command(clip), within=2)
+        yield self._row("command, cold", clip, self._command(clip))
+        warm = self.run.typical(partial(self._command, clip), within=3)
         yield self._row("command", clip, warm, self._peer_from_its_start(clip))
-        self._warm_up(clip, others)
-        for given in clip, *others:
-            rivals = self._rivals(given, clip)
-            if given is not clip:
-                yield self._row("command", given, self._command(given), rivals)
-            taken = self.run.typical(lambda given=given: self.ours.time(self.method, given))
-            yield self._row("Python", given, taken, rivals)
+        with Player(*self.ours) as player:
+            self._warm_up(player, clip)
+            for given in clip, *others:
+                rivals = [self._peer_at_its_best(given, clip)]
+                if given is not clip:
+                    yield self._row("command", given, self._command(given), rivals)
+                yield self._row("Python", given, self.run.typical(partial(player.time, self.method, given)), rivals)
 
     def _command(self, given):
         self.results[given.label] = out = self.run.new_path()
         return self.run.command(*self.arguments(given.path, out))
 
     def _peer_from_its_start(self, clip):
-        if not self.peer or self.peer.player.started:
+        if self.peer.player.started:
             return []
         start = time.perf_counter()
         _, memory = self.peer.player.time(self.method, clip)
         return [Rival(f"{self.peer.name}, with its start", time.perf_counter() - start, memory)]
 
-    def _warm_up(self, clip, others):
-        waits = [self.ours.warm_up(self.method, clip.items)]
-        if self.peer and any(len(given.items) > 1 for given in others):
-            waits.append(self.peer.player.warm_up(self.method, clip.items, max(self.peer.counts)))
+    def _warm_up(self, player, clip):
+        waits = [
+            player.warm_up(self.method, clip.items),
+            self.peer.player.warm_up(self.method, clip.items, max(self.peer.counts)),
+        ]
         for wait in waits:
             wait()
-        self.ours.call("on_each_core", (self.method, clip.items))
+        if not self.lone:
+            player.call("on_each_core", (self.method, clip.items))
 
-    def _rivals(self, given, clip):
-        """The peer at the best of its settings."""
-        if not self.peer:
-            return []
+    def _peer_at_its_best(self, given, clip):
         name, player, tried = self.peer.name, self.peer.player, []
         for processes in self.peer.counts if len(given.items) > 1 else ALL_THREADS:
             player.warm_up(self.method, clip.items, processes)()
-            taken = self.run.typical(lambda processes=processes: player.time(self.method, given, processes))
+            taken = self.run.typical(partial(player.time, self.method, given, processes))
             tried.append(Rival(f"{name}, {processes} x {CORES // processes}", *taken))
-        return [min(tried, key=lambda rival: rival.seconds)]
+        return min(tried, key=lambda rival: rival.seconds)
 
     def _row(self, through, given, taken, rivals=()):
         return self.run.row(self.table, self.name, through, given, taken, self.gflop, rivals)

@@ -1,7 +1,6 @@
 """Every model that hears recordings: encoding, what follows from its corpus, cleaning and segmenting."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,12 +20,13 @@ class Model:
 
     folder: int  # seconds
     long: int
-    peer: tuple | None  # its name, its class, and the numbers of processes to try
+    peer: tuple  # its name, its class, and the numbers of processes to try
     gflop: Callable | None = None
     pack: str | None = None  # of its stand-in
     decoder_gflop: Callable | None = None  # if it has a decoder
     exports: tuple = ()
     flac_folder: int = 0
+    large: bool = False  # then each input is one call of its network, and the long one is not decoded
 
 
 def _same(layers, width):
@@ -38,13 +38,13 @@ _TRANSFORMERS = ("transformers", peers.Transformers, A_CORE_EACH)
 _ONNX = ("ONNX Runtime", peers.OnnxRuntime, A_CORE_EACH)
 _EAGER, _LARGE_EAGER = (("eager PyTorch", peers.Eager, counts) for counts in (EITHER, ALL_THREADS))
 MODELS = {
-    "mimi": Model(120, 60, _TRANSFORMERS, arithmetic.mimi, decoder_gflop=arithmetic.mimi_decoder),
+    "mimi": Model(90, 45, _TRANSFORMERS, arithmetic.mimi, decoder_gflop=arithmetic.mimi_decoder),
     "whisper": Model(60, 120, _TRANSFORMERS, arithmetic.whisper),
     "whisper-mel": Model(3600, 1200, _TRANSFORMERS, exports=("nemo", "speechllm"), flac_folder=7200),
     "moss": Model(40, 30, _EAGER, arithmetic.moss, "moss-audio-tokenizer-nano", arithmetic.moss, ("moss",)),
     "same-s": Model(24, 20, _EAGER, pack="same-s", exports=("stable-audio",), **_same(6, 768)),
-    "same-l": Model(3, 5, _LARGE_EAGER, pack="same-l", **_same(12, 1536)),
-    "glm-tokens": Model(15, 30, _LARGE_EAGER, arithmetic.glm_tokens, "glm-tts"),
+    "same-l": Model(3, 12, _LARGE_EAGER, pack="same-l", large=True, **_same(12, 1536)),
+    "glm-tokens": Model(10, 20, _LARGE_EAGER, arithmetic.glm_tokens, "glm-tts", large=True),
     "glm-speaker": Model(360, 120, _ONNX, arithmetic.glm_speaker, "glm-tts"),
     "glm-mel": Model(1800, 1200, ("torch.stft", peers.TorchMel, A_CORE_EACH)),
     "dnsmos": Model(120, 120, _ONNX, arithmetic.dnsmos),
@@ -63,24 +63,23 @@ def one_model(name, model, run):
     inputs = inputs_for(run, model.folder, model.long)
     if model.flac_folder:
         inputs.append(run.recordings.folder(run.size(model.flac_folder), [FLAC]))
-    with ExitStack() as stack:
-        player = stack.enter_context(Player(ours.Model, name, checkpoint))
-        title, make, counts = model.peer
-        peer = Peer(title, stack.enter_context(Player(make, name, checkpoint)), counts)
 
-        def encode(source, out):
-            return "encode", source, "-o", out, "--to", target, *CPU
+    def encode(source, out):
+        return "encode", source, "-o", out, "--to", target, *CPU
 
-        encoding = Work(run, "encoding", f"`{name}`", encode, player, "encode", peer, model.gflop)
+    def decode(corpus, out):
+        return "decode", corpus, "-o", out, *CPU
+
+    title, make, counts = model.peer
+    with Player(make, name, checkpoint) as theirs:
+        shared = {"ours": (ours.Model, name, checkpoint), "peer": Peer(title, theirs, counts), "lone": model.large}
+        encoding = Work(run, "encoding", f"`{name}`", encode, "encode", gflop=model.gflop, **shared)
         yield from encoding.rows(*inputs)
         corpora = [replace(given, path=encoding.results[given.label]) for given in inputs]
         if model.decoder_gflop:
-
-            def decode(corpus, out):
-                return "decode", corpus, "-o", out, *CPU
-
-            decoding = Work(run, "decoding", f"`{name}`", decode, player, "decode", peer, model.decoder_gflop)
-            yield from decoding.rows(*(_as_arrays(corpus, name.replace("-", "_")) for corpus in corpora))
+            decoding = Work(run, "decoding", f"`{name}`", decode, "decode", gflop=model.decoder_gflop, **shared)
+            arrays = [_as_arrays(corpus, name.replace("-", "_")) for corpus in corpora]
+            yield from decoding.rows(*arrays[:2] if model.large else arrays)
     for format in model.exports:
         yield from exporting(run, format, corpora[:3])
     if name.startswith("same-"):
@@ -124,9 +123,9 @@ def clean(run):
     def arguments(source, out):
         return "clean", source, "-o", out if source.is_dir() else f"{out}.flac", "--model", model, *CPU
 
-    with Player(ours.Cleaner, model) as player, Player(peers.SpeechBrain, checkpoint) as theirs:
-        peer = Peer("SpeechBrain", theirs)
-        work = Work(run, "cleaning", "`clean`", arguments, player, "clean", peer, arithmetic.metricgan)
+    with Player(peers.SpeechBrain, checkpoint) as theirs:
+        sides = (ours.Cleaner, model), Peer("SpeechBrain", theirs)
+        work = Work(run, "cleaning", "`clean`", arguments, "clean", *sides, arithmetic.metricgan)
         yield from work.rows(*inputs_for(run, 1200, 600))
 
 
@@ -134,8 +133,8 @@ def segment(run):
     def arguments(source, out):
         return "encode", source, "-o", out, "--segment", "--to", "whisper-mel", *CPU
 
-    with Player(ours.Segmenter) as player, Player(peers.SileroVad) as theirs:
-        work = Work(run, "cleaning", "`--segment`", arguments, player, "segment", Peer("silero-vad", theirs))
+    with Player(peers.SileroVad) as theirs:
+        work = Work(run, "cleaning", "`--segment`", arguments, "segment", (ours.Segmenter,), Peer("silero-vad", theirs))
         yield from work.rows(*inputs_for(run, 1800, 1200), run.recordings.file(run.size(1800)))
 
 

@@ -2,8 +2,8 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import replace
 from functools import partial
+from itertools import count
 
 from auricle.speech.server.formats import FORMATS
 from benchmarks import arithmetic, ours
@@ -19,10 +19,7 @@ EAGER = f"eager PyTorch, 1 x {CORES}"
 
 def speech(run):
     model, codec = speech_models(run)
-    recording = run.recordings.file(6)
-
-    def add_voice():
-        return run.command("voice", "add", "ann", recording.path, "--replace", "--codec", codec, *CPU)
+    recordings = (run.recordings.file(6, take=take) for take in count())  # one that is known would not be encoded
 
     def speak(given, *voice):
         text, frames = given.items[0]
@@ -30,12 +27,13 @@ def speech(run):
         return run.command("speak", text, "-o", run.new_path(".wav"), *flags)
 
     hello, sentence = _said("Hello.", 12), _said(SENTENCE, SENTENCE_FRAMES)
-    yield Row("speech", "`voice add`", "command, cold", recording.label, *add_voice())
-    yield Row("speech", "`voice add`", "command", recording.label, *add_voice())
+    for through, recording in zip(("command, cold", "command"), recordings, strict=False):
+        taken = run.command("voice", "add", "ann", recording.path, "--replace", "--codec", codec, *CPU)
+        yield Row("speech", "`voice add`", through, recording.label, *taken)
     yield _row(run, "speech", "`speak`", "command, cold", hello, speak(hello))
     yield _row(run, "speech", "`speak`", "command", hello, run.typical(partial(speak, hello), within=8))
-    with Player(ours.Speaker, model, codec, recording.path) as player:
-        with Player(ours.Speaker, model, codec, recording.path, True) as eager:
+    with Player(ours.Speaker, model, codec, next(recordings).path) as player:
+        with Player(ours.Speaker, model, codec, next(recordings).path, True) as eager:
             for loaded in [each.warm_up("speak", hello.items) for each in (player, eager)]:
                 loaded()
             long = _said(" ".join([SENTENCE] * run.size(33)), 60)
@@ -47,16 +45,16 @@ def speech(run):
                 yield _row(run, "speech", "`speak`", "Python", given, timed[given.label], rivals)
                 if given is not hello:
                     yield _row(run, "speech", "`speak`", "command", given, speak(given, "--voice", "ann"), rivals)
-            yield from first_audio(run, player, eager)
+            yield from first_audio(recordings, player, eager)
         streamed = run.typical(partial(player.call, "stream", sentence.items), within=2.5)
     direct = [(given, Rival("no HTTP", timed[given.label][0])) for given in (hello, long)]
     yield from over_http(run, direct, sentence, streamed)
 
 
-def first_audio(run, player, eager):
+def first_audio(recordings, player, eager):
     """The voice is new to the first call, which must read its prompt."""
-    other, start = run.recordings.file(7), [(SENTENCE, 4)]
-    taken, theirs = (each.time("clone", other) for each in (player, eager))
+    other, start = next(recordings), [(SENTENCE, 4)]
+    taken, theirs = player.time("clone", other), eager.time("clone", next(recordings))
     yield Row("speech", "`voice add`", "Python", other.label, *taken, rivals=[Rival(EAGER, *theirs)])
     for label in "a voice's first use", "a voice in use":
         first, theirs = (each.call("stream", start)[1] for each in (player, eager))
@@ -79,10 +77,10 @@ def over_http(run, direct, sentence, streamed):
         ask(sentence)
         for given, rival in direct:
             yield _row(run, "server", "`serve`", "HTTP, pcm", given, run.typical(partial(ask, given))[:2], [rival])
-        lengths = [12, 75, 25, 50, 12, 100, 38, 63][: run.size(8)]
-        mixed = [_said(SENTENCE, frames) for frames in lengths]
-        together = Input("", None, [each.items[0] for each in mixed], [each.seconds for each in mixed])
-        together = replace(together, label=f"{len(mixed)} requests at once, {spell(together.seconds)}")
+        frames = [12, 75, 25, 50, 12, 100, 38, 63][: run.size(8)]
+        lengths = [own * FRAME_SECONDS for own in frames]
+        label = f"{len(frames)} requests at once, {spell(sum(lengths))}"
+        together = Input(label, None, [(SENTENCE, own) for own in frames], lengths)
         yield _row(run, "server", "`serve`", "HTTP, pcm", together, ask(together)[:2])
         ways = {name: {"name": name} for name in FORMATS} | {"mp3 as SSE": {"name": "mp3", "stream_format": "sse"}}
         total, first = ([Rival("no HTTP", taken)] for taken in streamed)
@@ -94,8 +92,7 @@ def over_http(run, direct, sentence, streamed):
 
 def _said(text, frames, length=None):
     """`frames` is for each chunk, so a text of several needs its `length` in seconds."""
-    chunk = frames * FRAME_SECONDS
-    length = length or chunk
+    length = length or frames * FRAME_SECONDS
     return Input(f"{len(text):,} characters, {length:.0f} s", None, [(text, frames)], [length])
 
 
