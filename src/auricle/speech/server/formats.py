@@ -9,11 +9,11 @@ import numpy as np
 import soxr
 
 from auricle.audio.arrays import Floats
+from auricle.audio.encoders import LAYOUTS, as_frame, to_pcm16
 from auricle.audio.feed import to_mono
-from auricle.audio.write import to_pcm16
 from auricle.errors import UsageError
 from auricle.models.moss_codec.sizes import CHANNELS, RATE
-from auricle.speech.server.tempo import LAYOUTS, as_frame, at_speed
+from auricle.speech.server.tempo import at_speed
 
 FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
 Rate = Literal[8000, 16000, 22050, 24000, 32000, 44100, 48000]

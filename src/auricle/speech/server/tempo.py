@@ -7,19 +7,10 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from auricle.audio.arrays import Array, Floats
-
-LAYOUTS = {1: "mono", 2: "stereo"}
+from auricle.audio.arrays import Floats
+from auricle.audio.encoders import LAYOUTS, as_frame
 
 _TAIL_SECONDS = 0.25  # of silence: FFmpeg's filter drops the end of what it is given
-
-
-def as_frame(samples: Array, rate: int, position: int) -> av.AudioFrame:
-    """Float32 or int16 [frames, channels] that begin at sample `position`."""
-    kind = "flt" if samples.dtype == np.float32 else "s16"
-    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), format=kind, layout=LAYOUTS[samples.shape[1]])
-    frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), position
-    return frame
 
 
 def at_speed(blocks: Iterable[Floats], speed: float, rate: int, channels: int) -> Iterator[Floats]:
