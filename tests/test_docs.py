@@ -1,13 +1,138 @@
-"""The docs' examples run, and their links lead somewhere."""
+"""The README and the guides run as they are written, and the docs' links lead somewhere."""
 
+import json
 import re
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from support import ROOT
+import small_same
+from reader import Reader
+from support import ROOT, noise, write_manifest
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+import auricle
+from auricle import Audio
+from auricle.models.moss_tts.model import PUBLISHED
+from auricle.models.table import MODELS
+
+GUIDES = ROOT / "docs/guides"
+CLIPS = ROOT / "examples/clips"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("examples/**/*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+FRAMES = 5
+
+
+@pytest.fixture
+def reader(tmp_path):
+    return Reader(tmp_path / "work", tmp_path / "hub")
+
+
+@pytest.fixture
+def moss(reader, stand_in, sabotage, home, monkeypatch, tmp_path):
+    """The stand-in never stops speaking, so the usual cap on frames is lowered. Voices are the test's own."""
+    reader.give(MODELS["moss"].published, stand_in("moss-audio-tokenizer-nano"))
+    reader.give(PUBLISHED, stand_in("moss-tts-nano"))
+    sabotage(f"from auricle.speech import options; options.USUAL_MAX_TOKENS = {FRAMES}")
+    (home / "cache").mkdir(exist_ok=True)
+    (tmp_path / "cache").symlink_to(home / "cache")
+    monkeypatch.setenv("AURICLE_HOME", str(tmp_path))
+
+
+def say(path, *names, hiss=()):
+    """The example clips with a pause after each, and their text if there is one clip. Some may be drowned in noise."""
+    parts = []
+    for name in names:
+        clip = Audio.read(CLIPS / f"synthetic-{name}.flac")
+        parts += [clip.samples + (name in hiss) * noise(clip.duration, clip.rate) / 3, np.zeros((clip.rate, 1))]
+    Audio(np.concatenate(parts[:-1]).astype(np.float32), clip.rate).save(path)
+    if len(names) == 1:
+        shutil.copy(CLIPS / f"synthetic-{name}.txt", path.with_suffix(".txt"))
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_the_readme(reader, moss):
+    for name in "mimi", "whisper-mel":
+        reader.give_published(MODELS[name].published)
+    here = reader.folder
+    say(here / "me.wav", "storm")
+    say(here / "recordings/a.flac", "ferry")
+    say(here / "recordings/b.flac", "storm", hiss=["storm"])
+    _, printed = reader.follow(ROOT / "README.md", after="## Use")
+    assert re.fullmatch(r"\(\d+, 32\) The last ferry leaves the harbour at noon. \(\d+, 32\)\n", printed)
+    assert [line["id"] for line in lines_of(here / "train.json")] == ["recordings/a.flac"]
+    assert "recordings/b.flac" in (here / "report.html").read_text()
+    assert Audio.read(here / "hello.wav").frames == FRAMES * 3840
+
+
+def test_the_readme_has_every_model_with_its_licence_and_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    for name, model in MODELS.items():
+        assert re.search(rf"^\|[^|]*`{name}`.*\| {re.escape(model.licence)} \|", readme, re.MULTILINE), name
+    for page in ROOT.glob("docs/**/*.md"):
+        assert f"({page.relative_to(ROOT)})" in readme
+
+
+def test_podcasts_become_a_moss_set(reader, moss):
+    reader.give_published("openai/whisper-base")
+    here = reader.folder
+    say(here / "podcasts/ann/001.mp3", "ferry", "storm", "kettle", hiss=["storm"])
+    assert "3 rows" in reader.follow(GUIDES / "podcasts-to-moss.md")[0]
+    ferry, kettle = sorted(lines_of(here / "train.jsonl"), key=lambda line: int(line["id"].partition("@")[2]))
+    assert "leaves the harbo" in ferry["text"] and "guests" in kettle["text"]
+    assert (ferry["ref_audio_codes"], kettle["ref_audio_codes"]) == (kettle["audio_codes"], ferry["audio_codes"])
+    assert np.shape(ferry["audio_codes"]) == (int(Audio.read(ferry["audio"]).duration * 12.5), 16)
+    assert len(list(here.glob("heard/**/*.wav"))) == 2
+
+    # As the guide's end says, an edit corrects a row or drops it.
+    rows = lines_of(here / "transcribed.jsonl")
+    write_manifest(here / "transcribed.jsonl", [rows[0] | {"text": "Corrected."}, rows[1] | {"text": ""}])
+    reader.run("auricle encode transcribed.jsonl -o corpus/; auricle export corpus/ -o train.jsonl --format moss")
+    assert [line["text"] for line in lines_of(here / "train.jsonl")] == ["Corrected."]
+
+
+def test_music_becomes_a_latent_folder(reader, tmp_path):
+    small_same.write("same-s", tmp_path / "same")
+    reader.give(MODELS["same-s"].published, tmp_path / "same")
+    here, rates = reader.folder, {"intro": 44_100, "live/encore": 48_000, "muffled": 16_000, "b": 44_100, "c": 44_100}
+    for seed, (name, rate) in enumerate(rates.items()):
+        Audio(noise(0.5, rate, 2, seed), rate).save(here / f"songs/{name}.flac")
+        (here / f"songs/{name}.txt").write_text(f"About {name}")
+    reader.follow(GUIDES / "music-to-stable-audio.md")
+    for folder, names in {"latents": set(rates), "chosen": set(rates) - {"muffled"}}.items():
+        prompts = {json.loads(path.read_text())["prompt"] for path in here.glob(f"{folder}/songs/**/*.json")}
+        assert prompts == {f"About {name}" for name in names}
+        assert np.load(here / folder / "songs/live/encore.npy").shape == (256, 6)
+    assert len(list(here.glob("heard/**/*.wav"))) == 2
+
+
+def test_transcribed_speech_becomes_an_adapter(reader, tmp_path, monkeypatch):
+    from speechllm.making import LLM, WHISPER, tiny_llm, tiny_whisper
+
+    reader.give(LLM, tiny_llm(tmp_path / "llm"))
+    reader.give(WHISPER, tiny_whisper(tmp_path / "whisper"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # or transformers would look for a newer revision
+    here = reader.folder
+    for speaker, clip in {"ann": "ferry", "bob": "storm", "cy": "kettle", "di": "letter", "ed": "orchard"}.items():
+        say(here / f"speech/{speaker}-001.flac", clip)
+    _, checked, trained, asked, asked_in_python = reader.follow(GUIDES / "speech-to-speechllm.md")
+    assert checked.count("No row would fail") == 2
+    assert trained.startswith("run/adapter.safetensors: 2 steps")
+    assert all("val/loss" in line for line in lines_of(here / "run/metrics.jsonl"))
+    assert asked.strip() and asked == asked_in_python
+
+
+def test_a_recording_becomes_a_served_voice(reader, moss):
+    here = reader.folder
+    say(here / "interview.mp3", "ferry", "storm")
+    *_, sizes = reader.follow(GUIDES / "serve-a-voice.md")
+    assert auricle.Voice.load(here.parent / "voices/ann.safetensors").duration > 3
+    assert Audio.read(here / "trial.wav").duration >= FRAMES * 0.08
+    assert Audio.read(here / "hello.mp3").duration == pytest.approx(FRAMES * 0.08, abs=0.06)
+    assert sum(map(int, sizes.split())) == FRAMES * 3840
 
 
 def python(*arguments, cwd):
@@ -30,7 +155,7 @@ def test_the_python_page_runs_as_a_script(tmp_path):
     assert "torch.Size([4, " in python("page.py", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
