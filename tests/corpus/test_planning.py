@@ -1,20 +1,22 @@
 """Plans that many runs share, that stay small, and that mend a damaged shard."""
 
+import os
 import random
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from support import rows_of, run, write_clips, write_manifest
 
 import auricle
-from auricle.corpus import looking
+from auricle.corpus import job, looking
 from auricle.corpus.contents import Contents
 from auricle.corpus.packed import KeyIndex
 from auricle.corpus.plan import Plan
 from auricle.corpus.sources import find_recordings
 from auricle.corpus.store import Store
-from support import rows_of, run, write_clips, write_manifest
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -83,6 +85,21 @@ def test_spans_that_overlap_get_distinct_ids_in_whichever_run_they_come(mel, tmp
             auricle.encode(write_manifest(tmp_path / "m.jsonl", rows[:count]), tmp_path / name, to=mel, max_seconds=1)
     assert "m/0.wav@16000#2" in rows_of(tmp_path / "at once")
     assert rows_of(tmp_path / "in turn") == rows_of(tmp_path / "at once")
+
+
+@pytest.mark.parametrize("segment", [False, True])
+def test_a_long_recording_on_two_cores_gives_the_same_rows_and_skips(mel, speech, tmp_path, monkeypatch, segment):
+    (tmp_path / "in").mkdir()
+    whole = Path(shutil.copy(max(speech.rglob("*.flac"), key=os.path.getsize), tmp_path / "in/whole.flac"))
+    (tmp_path / "in/cut.flac").write_bytes(whole.read_bytes()[:-50_000])
+    monkeypatch.setattr(job, "_LONG_SHARD_BYTES", 0)
+    for threads in 1, 2:
+        options = {"to": mel, "max_seconds": 4, "segment": segment, "threads": threads}
+        assert [skip.where[-8:] for skip in auricle.encode(whole.parent, tmp_path / str(threads), **options).skips] == [
+            "cut.flac"
+        ]
+    assert len(rows_of(tmp_path / "2")) > 3
+    assert rows_of(tmp_path / "2") == rows_of(tmp_path / "1")
 
 
 @pytest.fixture

@@ -103,6 +103,10 @@ class Contents:
     segment: bool = False  # cut at pauses
     cleaner: Output | None = None  # what every clip passes before any output hears it
 
+    @property
+    def has_weights(self) -> bool:
+        return bool(self.cleaner or any(output.weights_sha256 for output in self.outputs.values()))
+
     def extended(self, wanted: "Contents") -> "Contents":
         """These contents with `wanted`'s columns added. Refuses what would make old and new rows differ."""
         if not self.outputs:

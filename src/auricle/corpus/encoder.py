@@ -34,9 +34,10 @@ class BatchEncoder:
         self._outputs = contents.outputs | ({_CLEANER: contents.cleaner} if contents.cleaner else {})
         cleaning = contents.cleaner and contents.cleaner.essence
         self._essences = {column: repr((output.essence, cleaning)) for column, output in contents.outputs.items()}
+        self.contents = contents
         self.settings = settings
         self._journal = journal
-        self._watch = watch
+        self.watch = watch
         self._models: dict[str, Model] = {}
         self._waiting: dict[str, dict[bytes, Floats]] = defaultdict(dict)
         self._seconds = self._bytes = 0.0
@@ -68,8 +69,8 @@ class BatchEncoder:
             self._journal.update(zip(clips, self._model(column).encode_clips(list(clips.values())), strict=True))
         speed = self._seconds / max(time.monotonic() - began, 1e-6)
         self._batch_seconds = min(max(speed * _BATCH_WORK_SECONDS, _MIN_BATCH_SECONDS), _MAX_BATCH_SECONDS)
-        self._watch.bytes_done += self._bytes
-        self._watch.seconds_done += self._seconds
+        self.watch.bytes_done += self._bytes
+        self.watch.seconds_done += self._seconds
         self._seconds = self._bytes = 0.0
 
     def _model(self, column: str) -> Model:

@@ -29,6 +29,8 @@ from auricle.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_LONG_SHARD_BYTES = 8 << 20  # of sources
+
 Sources = PathLike | Iterable[PathLike]
 
 
@@ -113,7 +115,7 @@ class Job:
         store, options = self._store, self._options
         with open_workers(self._settings, options.ray, options.device, options.threads) as pool:
             found, contents = self._prepare()
-            if not contents.cleaner and not any(output.weights_sha256 for output in contents.outputs.values()):
+            if not contents.has_weights:
                 pool.use_a_process_for_each_core()
             store.create()
             with staying(store.root, "data"):
@@ -168,8 +170,14 @@ class Job:
     def _run_tasks(self, pool: Workers, plan: Plan, contents: Contents, on_progress: OnProgress | None) -> None:
         """The largest shards go first, so that none is left running alone. Those that another run holds go last."""
         shards = [number for number, _ in plan.work.most_common() if self._options.is_mine(number)]
-        tasks = [ShardTask(self._store, number, contents, plan.assignment(number)) for number in shards]
-        tally = Tally(sum(plan.work[number] for number in shards), on_progress)
+        total = sum(plan.work[number] for number in shards)
+        # A network spreads a long recording over the cores by itself. Without one, that shard would end alone.
+        outlasting = math.inf if contents.has_weights else max(total / self._settings.threads, _LONG_SHARD_BYTES)
+        tasks = [
+            ShardTask(self._store, number, contents, plan.assignment(number), two_cores=plan.work[number] > outlasting)
+            for number in shards
+        ]
+        tally = Tally(total, on_progress)
         while tasks:
             done = pool.run(tasks, tally.start_round())
             tasks = [replace(task, wait=True) for task, finished in zip(tasks, done, strict=True) if not finished]

@@ -1,11 +1,12 @@
 """Decide for each recording of one file whether to keep, relabel, complete or encode it."""
 
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 from auricle.corpus.clips import Cut, SourceFile
-from auricle.corpus.contents import Contents
 from auricle.corpus.cutting import Cutting
 from auricle.corpus.encoder import BatchEncoder
+from auricle.corpus.read_ahead import one_ahead
 from auricle.corpus.recording import ROWS_KEPT, Entry, Recording, Skip, source_checksum
 from auricle.corpus.results import Clip, Result
 from auricle.errors import AudioError
@@ -18,13 +19,14 @@ class _NoSpeech(AudioError):
 
 
 class Reading:
-    """`bytes_each` is what each recording counts for in the progress."""
+    """Brings each of a file's `spans` recordings up to date. With `two_cores`, the next clip is decoded meanwhile."""
 
-    def __init__(self, source: SourceFile, contents: Contents, encoder: BatchEncoder, bytes_each: float) -> None:
+    def __init__(self, source: SourceFile, encoder: BatchEncoder, spans: int, two_cores: bool) -> None:
         self._source = source
-        self._contents = contents
+        self._contents = encoder.contents
         self._encoder = encoder
-        self._bytes_each = self._bytes_left = bytes_each
+        self._two_cores = two_cores
+        self._bytes_each = self._bytes_left = source.stamp.size / spans if source.stamp else 0.0
 
     def update(self, recording: Recording | None, before: Result | None) -> Result:
         """Whatever goes wrong, rows that exist stay."""
@@ -62,18 +64,19 @@ class Reading:
         clips: list[Clip] = []
         skip, refusal = None, None
         cutting = Cutting(self._source, recording, self._contents, self._encoder.settings.threads)
-        for cut, audio in cutting:
-            try:
-                if audio.duration < shortest:
-                    raise AudioError("too short", f"{audio.duration:.3g} s is under --min-seconds {shortest:g}")
-                clips.append(Clip(cut, self._encoder.add(self._source.sha256, cut, audio, columns)))
-            except AudioError as error:
-                if cut.whole:
-                    raise
-                refusal = refusal or error
-                skip = skip or Skip(recording.where, "short clip", f"at {cut.start / cut.rate:g} s: {error.detail}")
-            del audio  # the models have their own, smaller copies
-            self._advance(cut)
+        with closing(one_ahead(cutting)) if self._two_cores else nullcontext(cutting) as pieces:
+            for cut, audio in pieces:
+                try:
+                    if audio.duration < shortest:
+                        raise AudioError("too short", f"{audio.duration:.3g} s is under --min-seconds {shortest:g}")
+                    clips.append(Clip(cut, self._encoder.add(self._source.sha256, cut, audio, columns)))
+                except AudioError as error:
+                    if cut.whole:
+                        raise
+                    refusal = refusal or error
+                    skip = skip or Skip(recording.where, "short clip", f"at {cut.start / cut.rate:g} s: {error.detail}")
+                del audio  # the models have their own, smaller copies
+                self._advance(cut)
         self._source.check_untouched()
         if not clips:
             raise refusal or _NoSpeech(cutting.seconds)

@@ -15,7 +15,7 @@ from auricle.corpus.encoder import BatchEncoder
 from auricle.corpus.journal import Journal
 from auricle.corpus.parquet import DamagedShard, ShardFile, write_shard
 from auricle.corpus.plan import Assignment
-from auricle.corpus.read_ahead import read_ahead
+from auricle.corpus.read_ahead import with_files_fetched
 from auricle.corpus.reading import Reading
 from auricle.corpus.recording import Entry, Recording
 from auricle.corpus.results import Result, rows_of, stored_results
@@ -33,6 +33,7 @@ class ShardTask:
     number: int
     contents: Contents
     assignment: Assignment  # recordings that this run did not name only gain missing columns
+    two_cores: bool = False  # one decodes while the other encodes
     wait: bool = False  # for another run that is working on this shard
 
     def __call__(self, settings: Settings, watch: Watch) -> bool:
@@ -79,7 +80,7 @@ class ShardTask:
         for left in work.glob(".*.partial"):
             left.unlink()
         with Journal(work / "journal") as journal:
-            _read(due, named, results, BatchEncoder(contents, settings, journal, watch), contents, watch)
+            self._read(due, named, results, BatchEncoder(contents, settings, journal, watch))
             entries = {place: results[place].entry for place in sorted(results)}
             if old is None or damaged or entries != before or not set(old.columns).issuperset(contents.outputs):
                 if old is not None and not has_rows:
@@ -96,33 +97,28 @@ class ShardTask:
         store.forget_damage(self.number)
         shutil.rmtree(work)
 
+    def _read(
+        self, places: Sequence[int], named: dict[int, Recording], results: dict[int, Result], encoder: BatchEncoder
+    ) -> None:
+        """Update `results` at these places, reading each file once."""
+
+        def files_of(place: int) -> Iterator[str]:
+            if each := named.get(place):
+                yield from [each.caption] if each.caption else []
+                yield from [each.path] if each.size and not (place in results and results[place].clips) else []
+
+        coming = with_files_fetched(places, files_of)
+        for file, group in groupby(coming, lambda place: (named.get(place) or results[place].entry).path):
+            spans = list(group)
+            with SourceFile(file, encoder.watch, overlaps=len(spans) > 1) as source:
+                reading = Reading(source, encoder, len(spans), self.two_cores)
+                for place in spans:
+                    results[place] = reading.update(named.get(place), results.get(place))
+        encoder.finish()
+
 
 def _due(named: dict[int, Recording], entries: dict[int, Entry], contents: Contents) -> list[int]:
     """The places that have something to gain."""
     columns, shortest = contents.outputs, contents.min_seconds
     stale = [p for p, each in named.items() if p not in entries or entries[p].is_stale(each, columns, shortest)]
     return sorted([*stale, *(place for place, entry in entries.items() if place not in named and entry.lacks(columns))])
-
-
-def _read(
-    places: Sequence[int],
-    named: dict[int, Recording],
-    results: dict[int, Result],
-    encoder: BatchEncoder,
-    contents: Contents,
-    watch: Watch,
-) -> None:
-    """Update `results` at these places, reading each file once."""
-
-    def files_of(place: int) -> Iterator[str]:
-        if each := named.get(place):
-            yield from [each.caption] if each.caption else []
-            yield from [each.path] if each.size and not (place in results and results[place].clips) else []
-
-    for file, group in groupby(read_ahead(places, files_of), lambda at: (named.get(at) or results[at].entry).path):
-        spans = list(group)
-        with SourceFile(file, watch, overlaps=len(spans) > 1) as source:
-            reading = Reading(source, contents, encoder, source.stamp.size / len(spans) if source.stamp else 0)
-            for place in spans:
-                results[place] = reading.update(named.get(place), results.get(place))
-    encoder.finish()
