@@ -12,7 +12,7 @@ import numpy as np
 from auricle.audio.arrays import Array
 from auricle.corpus.clean_folder import CleanFolder, Item
 from auricle.corpus.clean_notes import Note, hash_of
-from auricle.corpus.destination import Stems, folded
+from auricle.corpus.destination import folded, stem_of
 from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Recording, printable
 
@@ -48,7 +48,7 @@ def named(folder: CleanFolder, recordings: Packed[Recording], notes: Packed[Note
 
 
 def _wanted(recording: Recording, name_of: Namer) -> str:
-    return Stems()(printable(name_of(recording))) + (f"@{recording.offset:.3f}s" if recording.offset else "")
+    return stem_of(printable(name_of(recording))) + (f"@{recording.offset:.3f}s" if recording.offset else "")
 
 
 def _moved(recordings: Packed[Recording], notes: Packed[Note], known: Array, name_of: Namer) -> Array:

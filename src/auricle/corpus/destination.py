@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from functools import lru_cache
+from pathlib import Path
 
 from auricle.corpus.sources import AUDIO_EXTENSIONS, OUTPUT_MARK
 from auricle.errors import AuricleError, UsageError
@@ -14,6 +15,7 @@ from auricle.runtime.digest import text_digest
 
 _MAX_NAME_BYTES = 200  # of the 255 that file systems allow
 _MAX_DEPTH = 16
+_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]')
 
 
 def claim_folder(path: PathLike, purpose: str) -> Path:
@@ -82,18 +84,27 @@ class Stems:
         self._taken: set[str] = set()
 
     def __call__(self, row_id: str) -> str:
-        name, at, start = re.fullmatch(r"(.*?)(?:(@)(\d+))?", row_id, re.DOTALL).groups("")  # type: ignore[union-attr]
-        if (extension := PurePosixPath(name).suffix).lower() in AUDIO_EXTENSIONS:
-            name = name.removesuffix(extension)
-        stem = "/".join(map(_safe, (name + at + start).split("/", _MAX_DEPTH)))
+        stem = stem_of(row_id)
         if folded(stem) in self._taken:
             stem += "-" + text_digest(row_id)[:12]
         self._taken.add(folded(stem))
         return stem
 
 
+def stem_of(row_id: str) -> str:
+    """Without the audio extension, and without whatever a file system would refuse or take for a way out."""
+    name, at, start = row_id.rpartition("@")
+    if not (at and start.isdecimal()):
+        name, at, start = row_id, "", ""
+    head, dot, extension = name.rpartition(".")
+    if head and not head.endswith("/") and (dot + extension).lower() in AUDIO_EXTENSIONS:
+        name = head
+    return "/".join(map(_safe, (name + at + start).split("/", _MAX_DEPTH)))
+
+
+@lru_cache(maxsize=256)  # as folders repeat
 def _safe(part: str) -> str:
-    part = re.sub(r'^\.|[\x00-\x1f/\\:*?"<>|]', "_", part)
+    part = _UNSAFE.sub("_", "_" + part[1:] if part.startswith(".") else part)
     return part.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
 
 
