@@ -17,6 +17,7 @@ from support import noise
 from auricle import UsageError
 
 VICTIMS = ("all", "parent", "worker")
+_KILLS_IN_A_ROW = 3
 _POLL_SECONDS = 0.003
 
 
@@ -65,11 +66,11 @@ class Trial:
         rng, tally = random.Random(seed), Counter()
         while (hits := sum(tally[victim] for victim in victims)) < kills:
             self._begin()
-            finished = False
+            finished, last = False, min(kills, hits + _KILLS_IN_A_ROW)
             while not finished:
                 with self.job.start(self.out) as process:
                     victim = victims[hits % len(victims)]
-                    hit = hits < kills and self._kill(process, victim, rng)
+                    hit = hits < last and self._kill(process, victim, rng)
                     errors = process.communicate()[1]
                 finished = process.returncode == 0
                 assert finished or (hit and victim != "worker"), errors

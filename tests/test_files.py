@@ -54,7 +54,7 @@ def test_a_living_writer_keeps_its_file_however_long_it_takes(tmp_path):
 def test_another_machines_file_goes_only_after_a_day(tmp_path, monkeypatch):
     with writing(tmp_path / "a") as killed:
         killed.kill()
-    monkeypatch.setattr(files.platform, "node", lambda: "another")
+    monkeypatch.setattr(files, "_this_machine", lambda: "another")
     sweep(tmp_path)
     (left,) = tmp_path.glob(PARTIAL)
     os.utime(left, (0, left.stat().st_mtime - 25 * 3600))

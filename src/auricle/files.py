@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -149,5 +150,10 @@ def _locked(folder: Path, alone: bool) -> Iterator[bool]:
         yield held
 
 
+@cache
 def _this_machine() -> str:
-    return hashlib.sha256(os.fsencode(platform.node())).hexdigest()[:8]
+    """Machines that were cloned may share a name, but not Linux's id of one boot."""
+    identity = os.fsencode(platform.node())
+    with suppress(OSError):
+        identity += Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    return hashlib.sha256(identity).hexdigest()[:8]

@@ -7,12 +7,14 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import support
 from jobs import differences, litter, one_message
 from support import noise, run
 
 from auricle import Audio
+from auricle.speech.voice import Voice, VoiceStore
 
 ALL_JOBS = pytest.mark.parametrize("job", ["encode", "clean", "export"], indirect=True)
 
@@ -90,6 +92,14 @@ def test_a_home_that_fills_up_while_a_network_is_compiled(clean, finished, disk,
     disk.remount("size=64m")
     clean.run(out, env=home)
     assert not differences(clean.rows(out), clean.rows(finished(clean)))
+
+
+def test_a_voice_that_does_not_fit_leaves_the_old_one(tmp_path):
+    store, old = VoiceStore(tmp_path), Voice(np.ones((25, 16), int), "codec")
+    store.add("ann", old)
+    with pytest.raises(OSError, match=r"ann\.safetensors"), room_for(500):
+        store.add("ann", Voice(old.codes + 1, "codec"), replace=True)
+    assert store.load("ann") == old and os.listdir(tmp_path) == ["ann.safetensors"]
 
 
 @ALL_JOBS

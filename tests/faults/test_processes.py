@@ -13,8 +13,7 @@ def without_7(rows):
 
 @pytest.mark.parametrize("job", ["encode", "clean", "export"], indirect=True)
 def test_ctrl_c_is_prompt_and_leaves_no_process(job, out, tmp_path, in_the_decoder, next_run_completes):
-    seconds = 1 if job.name == "export" else 600  # an export reads in its own threads, and ends the clip that it is in
-    in_the_decoder(f"open('{tmp_path}/reached', 'w'); time.sleep({seconds})")
+    in_the_decoder(f"open('{tmp_path}/reached', 'w'); time.sleep(600)")
     with job.start(out) as process:
         wait_for((tmp_path / "reached").exists)
         family = process.children(recursive=True)
@@ -45,7 +44,7 @@ def test_an_allocation_that_is_refused_is_one_message(job, out, in_the_decoder):
 @pytest.mark.parametrize(
     ("action", "reason"),
     [
-        ("os.kill(os.getpid(), signal.SIGSEGV)", "decoder crashed"),
+        ("signal.raise_signal(signal.SIGSEGV)", "decoder crashed"),
         ("time.sleep(600)", "decoder hung"),
         pytest.param("__import__('ctypes').PyDLL(None).sleep(600)", "decoder hung", marks=pytest.mark.large),
     ],

@@ -8,13 +8,16 @@ import os
 import pkgutil
 import signal
 import sys
+import threading
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from auricle import __version__
 from auricle.errors import AuricleError, UsageError
+
+_GRACE_SECONDS = 2  # to tidy up after Ctrl-C
 
 
 class _Commands(click.Group):
@@ -77,14 +80,31 @@ def _leave_ascii() -> None:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 
 
+def _interrupt(*_: object) -> None:
+    """Threads may be deep in a long recording. Every command can be killed without loss, so they get only a moment."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends it at once
+    timer = threading.Timer(_GRACE_SECONDS, _end_by_signal)
+    timer.daemon = True
+    timer.start()
+    raise KeyboardInterrupt
+
+
+def _end_by_signal() -> NoReturn:
+    """Unlike an exit status, that also stops a shell's loop or script."""
+    print("\nInterrupted.", file=sys.stderr, flush=True)
+    signal.raise_signal(signal.SIGINT)
+    os._exit(128 + signal.SIGINT)  # the first process of a container survives its own signal
+
+
 def main() -> None:
     _leave_ascii()
     log = logging.getLogger("auricle")
     log.addHandler(_ToStderr())
     log.setLevel(logging.INFO)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a shell's background job ignores it
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         commands(prog_name="auricle")
     except _Interrupted:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second one ends it at once
-        sys.excepthook = lambda *_: print("\nInterrupted.", file=sys.stderr)
-        raise KeyboardInterrupt from None  # Python then ends by the signal, which alone stops a shell's loop too
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        _end_by_signal()
