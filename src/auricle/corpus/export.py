@@ -41,7 +41,7 @@ def export(
     check_has_rows(rows)
     write = import_module(module).export
     base = base_name(full := Path(os.path.abspath(target)))
-    beside = full.parent / f"{base}.validation{full.name.removeprefix(base)}"
+    beside = (target if target.name == full.name else full).parent / f"{base}.validation{full.name.removeprefix(base)}"
     if validation is None:
         if beside.exists():
             raise UsageError(f"{beside} would share its rows with {target}: remove it, or give --validation again")

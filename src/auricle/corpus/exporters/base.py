@@ -11,6 +11,8 @@ from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.models.base import Model
 
+PART_HAS_NO_TEXT = "it is a part of a recording: export as nemo, fill in each text, and encode that manifest"
+
 
 @dataclass(frozen=True)
 class ExportOptions:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from auricle.corpus import originals
-from auricle.corpus.exporters.base import Exported, ExportOptions
+from auricle.corpus.exporters.base import PART_HAS_NO_TEXT, Exported, ExportOptions
 from auricle.corpus.exporters.manifest import Line, write_manifest
 from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
@@ -38,10 +38,7 @@ def export(corpus: Corpus, out: Path, options: ExportOptions) -> Exported:
 
     def line_for(row: Row) -> Line | Skip:
         if not (row["text"] or "").strip():
-            why = (
-                "the trainer needs one" if row["whole"] else "it is a part of a recording, whose text is for the whole"
-            )
-            return Skip(row["id"], "no transcript", why)
+            return Skip(row["id"], "no transcript", "the trainer needs one" if row["whole"] else PART_HAS_NO_TEXT)
         speaker = {} if row["speaker"] is None else {"speaker": row["speaker"]}
         line = {"text": row["text"], "id": row["id"], **speaker, **json.loads(row["extra"] or "{}")}
         line["audio_codes"] = row[column].tolist()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from auricle.corpus.exporters.base import Exported, ExportOptions
+from auricle.corpus.exporters.base import PART_HAS_NO_TEXT, Exported, ExportOptions
 from auricle.corpus.exporters.manifest import Line, write_manifest
 from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
@@ -26,7 +26,7 @@ def export(corpus: Corpus, out: Path, options: ExportOptions) -> Exported:
 
     def line_for(row: Row) -> Line | Skip:
         if not row["text"]:
-            return Skip(row["id"], "no text", "it has none" if row["whole"] else "it is only a part of a recording")
+            return Skip(row["id"], "no text", "it has none" if row["whole"] else PART_HAS_NO_TEXT)
         speaker = {} if row["speaker"] is None else {"speaker": row["speaker"]}
         return {"messages": messages, "target": row["text"], "id": row["id"], **speaker}
 
