@@ -3,3 +3,4 @@
 from benchmarks.cases import audio, corpus, models, speech, speechllm
 
 CASES = models.CASES | speech.CASES | speechllm.CASES | corpus.CASES | audio.CASES
+CASES["same-l"] = CASES.pop("same-l")  # the slowest comes last, so that a run that is stopped has the most rows
