@@ -26,8 +26,8 @@ if sys.orig_argv[-1] == "auricle.corpus.worker:serve":
         with open(stage / "readers", "a") as log:
             print(os.getpid(), file=log)
         if name == "crash.wav":
-            os.kill(os.getpid(), signal.SIGSEGV)
-        if os.environ.get("DOOMED") and len(opened) > 1:
+            signal.raise_signal(signal.SIGSEGV)
+        if len(opened) > (1 if os.environ.get("DOOMED") else 8 if (stage / "tire").exists() else 999):
             (stage / "stuck").touch()
             time.sleep(600)
         while (stage / "wait").exists() and not os.environ.get("DOOMED"):

@@ -39,12 +39,14 @@ def unshared(tmp_path_factory):
 def node(island, unshared, staged):
     """A head, and this node with one core."""
     island.start_head()
+    log = island.home / "ray" / "session_latest" / "logs" / "dashboard.log"
+    until(lambda: "Usage reporting is disabled" in log.read_text())  # it is past where it would ask about the cloud
     return island.start_node(without=[unshared], env=staged)
 
 
 @pytest.fixture(autouse=True)
 def clear_stage(stage):
-    for name in ("readers", "stuck", "wait"):
+    for name in ("readers", "stuck", "tire", "wait"):
         (stage / name).unlink(missing_ok=True)
 
 
@@ -88,6 +90,14 @@ def test_without_a_cluster_none_is_started(island, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_port_that_is_open_but_is_not_the_heads_is_named(island, node, tmp_path):
+    listen = "import socket, time; s = socket.create_server(('127.0.0.1', 99)); print(flush=True); time.sleep(600)"
+    with started(island, [sys.executable, "-c", listen]) as server:
+        server.stdout.readline()
+        words = ["clean", write_clips(tmp_path / "raw"), "-o", tmp_path / "out"]
+        assert f"this machine has joined {ADDRESS}." in on_ray(island, words, 1, "127.0.0.1:99")[1]
+
+
 def test_a_node_joins_and_is_killed_and_the_result_is_a_local_runs(island, node, job, stage, staged, tmp_path):
     (stage / "wait").touch()
     with started(island, AURICLE + job.command(tmp_path / "out", "--ray", ADDRESS)) as process:
@@ -111,18 +121,18 @@ def test_a_job_begun_as_a_share_is_finished_on_ray(island, node, job, staged, tm
 
 def test_ctrl_c_stops_the_nodes_and_a_local_run_finishes(island, node, encode, stage, staged, tmp_path):
     def workers():
-        return [each for each in psutil.Process(node.pid).children(True) if "worker:serve" in str(each.cmdline())]
+        processes = psutil.process_iter(["cmdline", "environ"])
+        return [each for each in processes if "worker:serve" in str(each.info) and str(island.home) in str(each.info)]
 
+    (stage / "tire").touch()
     with started(island, AURICLE + encode.command(tmp_path / "out", "--ray", "auto")) as process:
-        until(lambda: any(tmp_path.glob("out/data/*.parquet")))
-        (stage / "wait").touch()
-        at_work = workers()
+        until((stage / "stuck").exists)
+        assert workers()
         process.send_signal(signal.SIGINT)
         ended(process, -signal.SIGINT)
-    assert at_work
-    until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in at_work))
+    until(lambda: not workers())
     assert not list(tmp_path.rglob(".auricle-ray-*"))
-    (stage / "wait").unlink()
+    (stage / "tire").unlink()
     assert "Already done" in run(*encode.command(tmp_path / "out"), env=staged).stdout
     encode.assert_as_local(tmp_path / "out")
 

@@ -154,7 +154,7 @@ def test_a_decoder_that_crashes_costs_one_recording(tmp_path, clean, sabotage):
         real = soundfile.SoundFile.read
         def read(self, *arguments, **options):
             if os.readlink(f"/proc/self/fd/{self.name}").endswith("/bad.wav"):
-                os.kill(os.getpid(), signal.SIGSEGV)
+                signal.raise_signal(signal.SIGSEGV)
             return real(self, *arguments, **options)
         soundfile.SoundFile.read = read
     """)

@@ -127,7 +127,7 @@ class CleanFolder:
             write_text(self.skips_path, "".join(sorted({*lines, *map(skip_line, skips)})))
 
     def _path(self, stem: str, extension: str) -> str:
-        return f"{self.root}/{os.fsdecode(stem.encode())}.{extension}"  # in any locale
+        return f"{self.root}/{stem if stem.isascii() else os.fsdecode(stem.encode())}.{extension}"  # in any locale
 
     def _exists(self, stem: str, extension: str) -> bool:
         return os.access(self._path(stem, extension), os.F_OK)

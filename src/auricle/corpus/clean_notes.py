@@ -18,7 +18,7 @@ from auricle.files import sha256_of
 
 _OWN_FILE = f"done-{uuid.uuid4().hex}.jsonl"
 _NUMBER, _NONE = (int, float), type(None)
-_TYPES = str, str, _NUMBER, (*_NUMBER, _NONE), int, int, str, (str, _NONE), int, int, int
+_TYPES: Any = str, str, _NUMBER, (*_NUMBER, _NONE), int, int, str, (str, _NONE), int, int, int
 _STEM = re.compile(r"(?:/[^./\0\ud800-\udfff][^/\0\ud800-\udfff]*)+")  # after a slash: one that stays inside the folder
 
 
@@ -87,11 +87,12 @@ def read_notes(folder: Path) -> Packed[Note]:
 
 
 def _every_note(folder: Path) -> Iterator[Note]:
+    decode = json.JSONDecoder().raw_decode
     for path in sorted(folder.glob("done*.jsonl")):
         with path.open(encoding="ascii", errors="surrogateescape") as file:
             for line in file:
                 try:
-                    note = Note(**json.loads(line))
+                    note = Note(**decode(line)[0])
                 except (ValueError, TypeError, RecursionError):
                     continue
                 if all(map(isinstance, note, _TYPES)) and _STEM.fullmatch("/" + note.stem):

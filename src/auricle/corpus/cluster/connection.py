@@ -61,8 +61,10 @@ def _check_reachable(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:
         raise AuricleError(f"no Ray cluster answers at {address}: {getattr(error, 'strerror', '') or error}") from None
-    if not services.find_node_ids():
+    joined = services.find_gcs_addresses()
+    if not any(each.endswith(f":{port}") for each in joined):  # a host has many names, so only the port can tell
         raise AuricleError(
-            "--ray must run on a node of the cluster. To make this machine one that does no work, run:\n"
+            f"--ray must run on a node of the cluster, and this machine has joined {', '.join(joined) or 'none'}. "
+            f"If {address} is right, join it without taking work:\n"
             f"  ray start --address {address} --num-cpus 0 --num-gpus 0"
         )

@@ -14,7 +14,6 @@ from typing import Any
 import ray
 from filelock import FileLock
 from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from auricle import __version__
 from auricle.corpus.cluster import envoy
@@ -49,12 +48,13 @@ class Cluster:
     def __init__(self, precision: str, device: str, threads: int | None) -> None:
         self._precision = precision
         self._device = "cpu" if precision == "int8" else device
+        self._wants_gpu = device == "cuda"
         self._threads = threads or math.inf
         self._relay = Relay()
         self._running: dict[Any, Order] = {}  # by Ray's reference to the reply
         self._surveyed, self._resources = -math.inf, dict[str, float]()
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self._mailbox: Any = ray.remote(num_cpus=0, max_restarts=-1, scheduling_strategy=here)(envoy.Mailbox).remote()
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        self._mailbox: Any = ray.remote(num_cpus=0, max_restarts=-1, label_selector=here)(envoy.Mailbox).remote()
         self._run_task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES, max_calls=0)(envoy.run_task)
 
     @property
@@ -95,7 +95,7 @@ class Cluster:
                             deliver(ray.get(mail))
                         mail = self._mailbox.take.remote()
                     if not self._places():
-                        wanted = "a GPU" if self._device == "cuda" else "a CPU"
+                        wanted = "a GPU" if self._on_gpu() else "a CPU"
                         self._relay(log.name, logging.WARNING, f"Waiting for a node with {wanted} to join the cluster.")
             finally:
                 self.stop()
@@ -133,7 +133,9 @@ class Cluster:
         return min(1.25 * self._places() + 16, self._threads)
 
     def _on_gpu(self) -> bool:
-        return self._device == "cuda" or (self._device == "auto" and self._count("GPU") > 0)
+        """Once it is so, it stays so: tasks that have asked for a GPU wait for one, even if all have left."""
+        self._wants_gpu |= self._device == "auto" and self._count("GPU") > 0
+        return self._wants_gpu and self._device != "cpu"
 
     def _places(self) -> float:
         """How many tasks the cluster can run at once."""
