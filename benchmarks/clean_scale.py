@@ -7,6 +7,7 @@ or in $CLEANED, for the next time.
 """
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -42,6 +43,8 @@ def plan(tree, out):
                 return any(CleanFolder(Path(scratch)).private.glob("done*"))
 
         taken = watched([process], has_begun)
+        own = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+        print(f"The process that plans peaked at {int(own) * 1024 / 1e6:,.0f} MB", file=sys.stderr)
         process.send_signal(signal.SIGINT)
     return taken
 

@@ -1,8 +1,10 @@
 """Which recordings of this run's share are still to clean, and in which tasks."""
 
 import hashlib
+import math
 import os
 import zlib
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +18,6 @@ from auricle.corpus.clean_task import CleanTask
 from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Recording, Skip, printable
 from auricle.corpus.sources import Found
-from auricle.models.packing import groups
 
 _TASK_BYTES = 16 << 20  # of sources
 _FILE_BYTES = 16 << 10  # what opening and writing a file costs, in bytes of audio
@@ -72,8 +73,8 @@ class Waiting:
 
     def __init__(self, recordings: Packed[Recording]) -> None:
         self._recordings = recordings
-        self._indices: list[int] = []
-        self._stems: list[str] = []
+        self._indices = array("q")
+        self._stems, self._stem_ends = bytearray(), array("q", [0])
         self._notes = Packed(Note)
         self._noted: dict[int, int] = {}
 
@@ -82,18 +83,20 @@ class Waiting:
             self._noted[len(self._indices)] = len(self._notes)
             self._notes.append(item.before)
         self._indices.append(index)
-        self._stems.append(item.stem)
+        self._stems += item.stem.encode()
+        self._stem_ends.append(len(self._stems))
 
     def recordings(self) -> Packed[Recording]:
         return self._recordings.take(self._indices)
 
     def __getitem__(self, at: int) -> Item:
         before = self._notes[self._noted[at]] if at in self._noted else None
-        return Item(self._recordings[self._indices[at]], self._stems[at], before)
+        stem = self._stems[self._stem_ends[at] : self._stem_ends[at + 1]].decode()
+        return Item(self._recordings[self._indices[at]], stem, before)
 
 
 class CleanTasks(Sequence[CleanTask]):
-    """Each is built when it is asked for. The spans of one file stay together, and files of like size."""
+    """Each is built when it is asked for. The spans of one file stay together, and the largest files come first."""
 
     def __init__(self, waiting: Waiting, cores: int, make: Callable[[list[list[Item]]], CleanTask]) -> None:
         self._waiting = waiting
@@ -101,14 +104,15 @@ class CleanTasks(Sequence[CleanTask]):
         recordings = waiting.recordings()
         firsts = KeyIndex(each.real_path for each in recordings).firsts()
         files, file_of = np.unique(firsts, return_inverse=True)
-        sizes = [each.size for each in recordings.take(files.data)]
-        self.source_bytes = sum(sizes)
+        sizes = np.fromiter((each.size for each in recordings.take(files.data)), np.int64)
+        self.source_bytes = int(sizes.sum())
+        rounds = math.ceil((self.source_bytes + _FILE_BYTES * len(files)) / (_TASK_BYTES * cores))
+        count = min(len(files), cores * rounds)
+        # Dealt out by size, so that every task has the same mix: a byte of Opus is twenty times the work of WAV's.
         task_of = np.empty(len(files), int)
-        shares = groups([_FILE_BYTES + size for size in sizes], _TASK_BYTES, cores)
-        for number, share in enumerate(shares):
-            task_of[share] = number
-        self._order = np.lexsort((-np.array(sizes, int)[file_of], task_of[file_of]))
-        self._starts = task_of[file_of][self._order].searchsorted(np.arange(len(shares) + 1))
+        task_of[np.argsort(-sizes, kind="stable")] = np.arange(len(files)) % max(count, 1)
+        self._order = np.lexsort((-sizes[file_of], task_of[file_of]))
+        self._starts = task_of[file_of][self._order].searchsorted(np.arange(count + 1))
 
     def __len__(self) -> int:
         return len(self._starts) - 1
