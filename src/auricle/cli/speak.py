@@ -51,6 +51,7 @@ def command(
     """
     from auricle.audio.write import check_ours, check_output, check_room, stream_wav, write_audio
     from auricle.models.moss_codec.sizes import CHANNELS, FRAME, RATE
+    from auricle.runtime.memory import return_large_blocks
     from auricle.speech.tts import TTS
 
     options = asdict(Options(**{option.name: loading.pop(option.name) for option in fields(Options)}))
@@ -79,6 +80,8 @@ def command(
             yield audio.samples
 
     with (tts.stream if out == "-" else tts.recite)(text, chosen, **options) as stream:
+        if len(stream.texts) > 1:
+            return_large_blocks(1 << 20)  # or each finished chunk's decoder leaves memory behind
         if out == "-":
             stream_wav(sys.stdout.buffer, blocks(stream), RATE, CHANNELS)
         else:
