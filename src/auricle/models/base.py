@@ -77,7 +77,7 @@ class Model(ABC):
         """Encode a path or an `Audio`. A list gives a list, and is faster than one call for each."""
         if not isinstance(audio, list | tuple):
             return self.encode([audio])[0]  # type: ignore[list-item]
-        clips = spread(self._read, audio, self.settings.threads)
+        clips = spread(self._read, audio, self.settings.threads, beside=False)  # readers rest while a batch is encoded
         groups = batches(clips, lambda clip: clip.nbytes, _BATCH_BYTES)
         return [self.layout.present(result) for group in groups for result in self.encode_clips(group)]
 

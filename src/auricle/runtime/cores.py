@@ -67,10 +67,13 @@ def large_calls_at_once(threads: int) -> int:
     return threads if sharing_cores() else 1
 
 
-def spread(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def spread(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, *, beside: bool = True
+) -> Iterator[Result]:
     """`map`, in order, with one item on each core at a time. A lone item runs in the caller's thread.
 
     Cores that each run their own stream never wait for one another, which beats splitting every layer among them.
+    What the caller does between results takes one core `beside` the pool, unless the pool is known to rest then.
     """
     items = iter(items)
     first = deque(islice(items, 0 if threads == 1 else 2))
@@ -82,7 +85,7 @@ def spread(work: Callable[[Item], Result], items: Iterable[Item], threads: int) 
     pool = ThreadPoolExecutor(threads, initializer=share_cores)
     pending: deque[Future[Result]] = deque()
     try:
-        with sharing():  # what the caller does between results runs beside the pool
+        with sharing(beside):
             for item in items:
                 pending.append(pool.submit(work, item))
                 if len(pending) > 2 * threads:
