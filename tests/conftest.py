@@ -15,7 +15,11 @@ import support  # noqa: E402
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):
     """An empty home for each run, so that tests never touch the user's. AURICLE_TEST_HOME keeps one between runs."""
-    folder = Path(os.environ.get("AURICLE_TEST_HOME") or tmp_path_factory.mktemp("home"))
+    run_folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # all workers share the run's, so that each network is compiled once
+        run_folder = run_folder.parent
+    folder = Path(os.environ.get("AURICLE_TEST_HOME") or run_folder / "home")
+    folder.mkdir(parents=True, exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AURICLE_HOME", str(folder))
         yield folder

@@ -112,6 +112,23 @@ def test_a_name_that_is_not_utf_8_is_spelled_out(tmp_path, clean):
     assert visible(tmp_path / "out") == ["caf_xe9.flac"]
 
 
+def test_one_file_may_be_given_a_name_that_is_not_utf_8(tmp_path, clean):
+    record(tmp_path / "a.wav")
+    clean(tmp_path / "a.wav", out=tmp_path / os.fsdecode(b"caf\xe9.wav"))
+    assert b"caf\xe9.wav" in os.listdir(bytes(tmp_path))
+
+
+def test_a_text_is_written_once_the_users_own_is_out_of_its_way(tmp_path, clean):
+    record(tmp_path / "in/a.wav")
+    clean(tmp_path / "in", out=tmp_path / "out")
+    (tmp_path / "in/a.txt").write_text("the caption")
+    (tmp_path / "out/a.txt").write_text("the user's")
+    clean(tmp_path / "in", out=tmp_path / "out")
+    (tmp_path / "out/a.txt").unlink()
+    clean(tmp_path / "in", out=tmp_path / "out")
+    assert (tmp_path / "out/a.txt").read_text() == "the caption\n"
+
+
 def test_a_refused_run_does_not_relabel_the_folder_of_one_under_way(tmp_path, clean):
     folder = CleanFolder(tmp_path / "out")
     with folder.claimed("the first run's audio"), pytest.raises(AuricleError, match="another run"):

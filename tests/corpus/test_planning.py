@@ -87,6 +87,93 @@ def test_spans_that_overlap_get_distinct_ids_in_whichever_run_they_come(mel, tmp
     assert rows_of(tmp_path / "in turn") == rows_of(tmp_path / "at once")
 
 
+@pytest.fixture
+def after_planning(monkeypatch):
+    """Gives a function that has something happen once, between the next run's plan and its work."""
+
+    def install(happen):
+        run_tasks = job.Job._run_tasks
+
+        def interrupted(*arguments):
+            monkeypatch.setattr(job.Job, "_run_tasks", run_tasks)
+            happen()
+            run_tasks(*arguments)
+
+        monkeypatch.setattr(job.Job, "_run_tasks", interrupted)
+
+    return install
+
+
+def texts(corpus):
+    return [row["text"] for row in auricle.Corpus(corpus)]
+
+
+def test_a_caption_that_is_away_for_a_while_is_not_lost(mel, tmp_path, after_planning):
+    source, corpus = write_clips(tmp_path / "in", 1), tmp_path / "corpus"
+    auricle.encode(source, corpus, to=mel)
+    (source / "0.txt").write_text("edited")
+    after_planning(lambda: source.rename(tmp_path / "away"))
+    assert [skip.reason for skip in auricle.encode(source, corpus).skips] == ["changed"]
+    assert texts(corpus) == ["text 0"]
+    (tmp_path / "away").rename(source)
+    auricle.encode(source, corpus)
+    assert texts(corpus) == ["edited"]
+
+
+def test_captions_of_one_size_and_time_that_are_swapped_are_read_again(mel, tmp_path):
+    source, corpus = write_clips(tmp_path / "in", 2), tmp_path / "corpus"
+    for path in source.iterdir():
+        os.utime(path, (1e10, 1e10))  # later than 64 bits of nanoseconds can tell
+    auricle.encode(source, corpus, to=mel)
+    for old, new in ("0", "spare"), ("1", "0"), ("spare", "1"):
+        (source / f"{old}.txt").rename(source / f"{new}.txt")
+    assert auricle.encode(source, corpus).relabelled == 2
+    assert texts(corpus) == ["text 1", "text 0"]
+    assert auricle.export(corpus, tmp_path / "all.json", "nemo").rows == 2
+
+
+def test_a_label_belongs_to_its_giver_among_several_sources(mel, tmp_path):
+    source, corpus = write_clips(tmp_path / "in", 1), tmp_path / "corpus"
+    manifest = write_manifest(tmp_path / "m.jsonl", [{"audio": "in/0.wav", "speaker": "ada"}])
+    auricle.encode([source, manifest], corpus, to=mel)
+    auricle.encode(source, corpus)
+    assert auricle.Corpus(corpus)[0]["speaker"] == "ada"
+    auricle.encode([source, write_manifest(manifest, [{"audio": "in/0.wav"}])], corpus)
+    assert (texts(corpus), auricle.Corpus(corpus)[0]["speaker"]) == (["text 0"], None)
+
+
+def test_of_two_runs_that_want_one_id_the_later_leaves_the_row_alone(mel, tmp_path, after_planning):
+    ours, theirs = write_clips(tmp_path / "x/in", 2), write_clips(tmp_path / "y/in", 1, seconds=0.7)
+    after_planning(lambda: auricle.encode(theirs, tmp_path / "corpus", to=mel))
+    assert [skip.reason for skip in auricle.encode(ours, tmp_path / "corpus", to=mel).skips] == ["id taken"]
+    assert rows_of(tmp_path / "corpus")["in/0.wav"]["path"] == str(theirs / "0.wav")
+
+
+def test_later_spans_of_a_file_are_read_in_order_and_other_jobs_keep_their_journals(tmp_path):
+    store = Store.at(tmp_path / "corpus")
+    store.create()
+
+    def plan_of(name, offsets):
+        rows = [{"audio": f"{name}.wav", "offset": offset} for offset in offsets]
+        return Plan.agreed(store, find_recordings([write_manifest(tmp_path / "m.jsonl", rows)]).recordings, Contents())
+
+    plan_of("a", [0])
+    spans = plan_of("a", [0, 3, 2, 1]).assignment(0).by_place()
+    assert [spans[place].offset for place in sorted(spans)] == [0, 1, 2, 3]
+    store.work_folder(0).mkdir()
+    assert list(plan_of("b", [0]).work) == [1]
+    assert store.work_folder(0).exists()
+
+
+def test_a_skip_that_has_moved_does_not_make_other_shares_plan_again(mel, tmp_path):
+    source, store = write_clips(tmp_path / "x/in", 1), Store.at(tmp_path / "corpus")
+    (source / "bad.wav").write_text("not audio")
+    auricle.encode(source, store.root, to=mel)
+    recordings = find_recordings([(tmp_path / "x").rename(tmp_path / "y") / "in"]).recordings
+    plans = [Plan(store, recordings, store.contents()) for _ in range(3)]
+    assert all(plan._save() for plan in plans)
+
+
 @pytest.mark.parametrize("segment", [False, True])
 def test_a_long_recording_on_two_cores_gives_the_same_rows_and_skips(mel, speech, tmp_path, monkeypatch, segment):
     (tmp_path / "in").mkdir()

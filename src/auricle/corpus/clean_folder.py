@@ -111,7 +111,8 @@ class CleanFolder:
         assert recording.stamp
         source = *recording.place, *recording.stamp, sha256
         text, size = self._write_text(item), os.stat(self._path(item.stem, "flac")).st_size
-        write_note(self.private, Note(item.stem, *source, text, recording.labels, size, version))
+        blocked = text is None and recording.text is not None  # by a file of the user's, which may go
+        write_note(self.private, Note(item.stem, *source, text, 0 if blocked else recording.labels, size, version))
 
     def list_skips(self, skips: Iterable[Skip], of_other_shares: Callable[[set[str]], set[str]]) -> None:
         """`of_other_shares` picks, from the places that are listed, those that this run has not tried."""

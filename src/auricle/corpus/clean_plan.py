@@ -83,7 +83,7 @@ class Waiting:
             self._noted[len(self._indices)] = len(self._notes)
             self._notes.append(item.before)
         self._indices.append(index)
-        self._stems += item.stem.encode()
+        self._stems += item.stem.encode(errors="surrogateescape")
         self._stem_ends.append(len(self._stems))
 
     def recordings(self) -> Packed[Recording]:
@@ -91,7 +91,7 @@ class Waiting:
 
     def __getitem__(self, at: int) -> Item:
         before = self._notes[self._noted[at]] if at in self._noted else None
-        stem = self._stems[self._stem_ends[at] : self._stem_ends[at + 1]].decode()
+        stem = self._stems[self._stem_ends[at] : self._stem_ends[at + 1]].decode(errors="surrogateescape")
         return Item(self._recordings[self._indices[at]], stem, before)
 
 

@@ -38,7 +38,9 @@ def _look_at_batch(recordings: Iterable[Recording]) -> Packed[Recording]:
                 each.real_path = os.path.realpath(each.path)
                 status = os.stat(each.path)
             each.stamp = Stamp(status.st_size, status.st_mtime_ns)
-        if each.caption and (stamp := Stamp.of(each.caption)):
-            each.caption_stamp = stamp.size, stamp.mtime_ns
+        if each.caption:
+            with suppress(OSError, ValueError):
+                status = os.stat(each.caption)  # renaming changes ctime, so captions that were swapped show
+                each.caption_stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         seen.append(each)
     return seen

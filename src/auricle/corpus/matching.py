@@ -27,7 +27,7 @@ class Matching:
         self.shards = np.full(len(recordings), NO_SHARD, np.int32)  # of each recording
         self.places = np.zeros(len(recordings), np.int32)
         self.stale = np.ones(len(recordings), bool)  # its shard has work to do for it
-        self.moved = array("i")  # recordings that took over the place of one with no rows, from another file or span
+        self.moved = array("i")  # recordings that took over a place that was promised to another file or span
         self._contents = contents
         self._by_place: KeyIndex | None = None
         self._others = Packed(Entry)
@@ -70,7 +70,7 @@ class Matching:
         return (pair for pair in zip(self._other_shards, self._others, strict=True) if pair[0] != NO_SHARD)
 
     def check_ids(self) -> dict[int, int]:
-        """Gives, for each new span of a file that the corpus has under the same id, that file's shard."""
+        """Gives, for each new span of a file that the corpus has under the same id, in order, that file's shard."""
         others, shards = self._others, self._other_shards
         by_id = KeyIndex(each.id for each in chain[Entry | Recording](others, self.recordings))
         homes: dict[int, int] = {}
@@ -79,7 +79,8 @@ class Matching:
             named = [position - len(others) for position in positions if position >= len(others)]
             _check_ids(chain((entry for entry in others.take(held) if entry.rows), self.recordings.take(named)))
             home = max([NO_SHARD, *(shards[position] for position in held), *self.shards[named].tolist()])
-            homes |= {index: home for index in named if self.shards[index] == NO_SHARD != home}
+            new = [index for index in named if self.shards[index] == NO_SHARD != home]
+            homes |= dict.fromkeys(sorted(new, key=lambda index: self.recordings[index].offset), home)
         return homes
 
     def _alike(self, key: Callable[[Recording | Entry], Hashable]) -> Iterator[tuple[int, Recording, int, Entry]]:
@@ -104,7 +105,7 @@ class Matching:
     def _take_over(self, index: int, recording: Recording, other: int, entry: Entry) -> None:
         self._assign(index, recording, (self._other_shards[other], self._other_places[other]), entry)
         self._other_shards[other] = NO_SHARD
-        if not entry.rows:
+        if not (entry.rows or entry.skip):
             self.moved.append(index)
 
     def _assign(self, index: int, recording: Recording, slot: Slot, entry: Entry) -> None:

@@ -98,7 +98,8 @@ class _Files:
     def _record(self, entry: Entry) -> tuple[float, ...]:
         if (spelled := printable(entry.path)) != entry.path:
             self.odd_paths[spelled] = entry.path
-        return hash((spelled, entry.sha256)), *(entry.stamp or (-1, -1)), entry.file_seconds or 0.0
+        size, mtime_ns = entry.stamp or (-1, 0)  # a time that does not fit only means that the hash decides
+        return hash((spelled, entry.sha256)), size, mtime_ns % 2**63, entry.file_seconds or 0.0
 
 
 def _check_same(source: SourceFile, row: Row, stamp: Stamp | None) -> None:

@@ -157,5 +157,5 @@ class Plan:
                 log.warning("%s is damaged, and was moved to %s. Its recordings are encoded when named.", path, aside)
             if has_news or self._has_kept_promises:
                 self._promises.save(store)
-            store.sweep(self._ends.keys() - self.work.keys())
+            store.sweep(self._ends.keys() - self.work.keys() - self._promises.shards.keys())
         return True

@@ -49,6 +49,8 @@ class Reading:
                     entry = before.entry.recovered()._replace(stamp=self._source.stamp)
                     result = _labelled(replace(before, entry=entry), recording, before)
                     return self._complete(result)
+            if before and before.clips and self._is_another_file(before.entry, recording):
+                raise AudioError("id taken", f"a run beside this one has given it to {before.entry.path}")
             return _labelled(self._encode(recording), recording, before)
         except AudioError as error:
             return _failed(result, recording, error)
@@ -58,6 +60,10 @@ class Reading:
     def _is_same_audio(self, entry: Entry) -> bool:
         stamp = self._source.stamp
         return stamp is not None and (stamp == entry.stamp or self._source.sha256 == entry.sha256)
+
+    def _is_another_file(self, entry: Entry, recording: Recording) -> bool:
+        elsewhere = entry.path != recording.path and entry.real_path != recording.real_path
+        return elsewhere and self._source.sha256 != entry.sha256
 
     def _encode(self, recording: Recording) -> Result:
         columns, shortest = tuple(self._contents.outputs), self._contents.min_seconds
@@ -118,9 +124,10 @@ class Reading:
 def _labelled(result: Result, recording: Recording, before: Result | None) -> Result:
     """Give `result` the recording's labels. Only the source that gave a label can take it away again."""
     source = source_checksum(recording.source)
-    labels, givers = [recording.text, recording.speaker, recording.extra], [source] * 3
+    naming = recording.givers or (source,) * 3
+    labels, givers = [recording.text, recording.speaker, recording.extra], list(naming[:3])
     for index, held in enumerate([before.text, before.speaker, before.extra] if before else []):
-        if before and labels[index] is None and held is not None and before.entry.givers[index] != source:
+        if before and labels[index] is None and held is not None and before.entry.givers[index] not in naming:
             labels[index], givers[index] = held, before.entry.givers[index]
     entry = result.entry._replace(
         id=recording.id,

@@ -56,12 +56,15 @@ class Recording:
     line: int | None = None  # in the manifest
     fault: tuple[str, str] | None = None  # a reason and detail for skipping it, known before it is opened
     caption: str | None = None  # the file that holds its text, which `read_caption` fills in
-    caption_stamp: tuple[int, int] | None = None
+    caption_stamp: tuple[int, int, int] | None = None  # its size and times
+    # If several sources name it: checksums of those that give its text, speaker and extra, and then of all
+    givers: tuple[int, ...] | None = None
 
     def plain(self) -> tuple[Any, ...]:
         names = self.id, self.path, self.real_path, self.stamp and tuple(self.stamp), self.source, self.own_id
         labels = self.text, self.speaker, self.extra
-        return *names, self.offset, self.duration, *labels, self.line, self.fault, self.caption, self.caption_stamp
+        rest = self.line, self.fault, self.caption, self.caption_stamp, self.givers
+        return *names, self.offset, self.duration, *labels, *rest
 
     @classmethod
     def from_plain(cls, values: Sequence[Any]) -> Self:
@@ -82,7 +85,7 @@ class Recording:
     def labels(self) -> int:
         """A checksum of all that can be changed in a row without encoding it again.
 
-        A caption counts by its size and time, as opening a million of them would take most of a plan's time.
+        A caption counts by its size and times, as opening a million of them would take most of a plan's time.
         """
         data = ascii((self.id, self.path, self.caption_stamp or self.text, self.speaker, self.extra)).encode()
         return zlib.crc32(data) << 32 | zlib.adler32(data)
@@ -98,7 +101,7 @@ class Recording:
         try:
             text = read_text(self.caption, MAX_TEXT_CHARACTERS + 1)
         except FileNotFoundError:
-            pass
+            self.fault = self.caption_stamp and ("changed", f"{self.caption} was removed during the run")
         except UnicodeDecodeError:
             self.fault = ("bad text", f"{self.caption} is not UTF-8: save it in that encoding")
         except OSError as error:

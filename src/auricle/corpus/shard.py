@@ -57,7 +57,8 @@ class ShardTask:
         """The files that it may read."""
         old, named = self._old(), self.assignment.by_place()
         held = {place: entry for place, entry in old.entries().items() if entry.rows} if old is not None else {}
-        return {each.path for each in (held | named).values()}
+        captions = {each.caption for each in named.values() if each.caption}
+        return {each.path for each in (held | named).values()} | captions
 
     def _old(self) -> ShardFile | None:
         path = self.store.shard_path(self.number)

@@ -13,7 +13,7 @@ from auricle.audio.read import open_audio
 from auricle.corpus.looking import look_at
 from auricle.corpus.manifest import read_manifest
 from auricle.corpus.packed import KeyIndex, Packed
-from auricle.corpus.recording import Place, Recording, Skip, is_all
+from auricle.corpus.recording import Place, Recording, Skip, is_all, source_checksum
 from auricle.errors import AudioError, UsageError
 from auricle.files import PathLike
 
@@ -62,12 +62,7 @@ class Found:
                 each.duration = None
             _, first = unique.setdefault(each.place, (index, each))
             if first is not each:
-                first.read_caption().caption = first.caption_stamp = None  # its text may now come from elsewhere
-                each.read_caption()
-                first.text, first.speaker = first.text or each.text, first.speaker or each.speaker
-                first.extra = first.extra or each.extra
-                if each.own_id and not first.own_id:
-                    first.id, first.own_id = each.id, True
+                _fill_gaps(first, each)
                 yield index
         for index, each in unique.values():
             self.recordings[index] = each
@@ -92,6 +87,19 @@ def file_recording(path: str, name: str, source: str) -> Recording:
     stem = os.path.splitext(path)[0]
     caption = next(filter(os.path.lexists, (f"{stem}.txt", f"{stem}.TXT")), None)
     return Recording(name, path, path, None, source, caption=caption)
+
+
+def _fill_gaps(first: Recording, later: Recording) -> None:
+    first.read_caption().caption = first.caption_stamp = None  # its text may now come from elsewhere
+    later.read_caption()
+    givers = [*(first.givers or [source_checksum(first.source)] * 4), source_checksum(later.source)]
+    for index, label in enumerate(["text", "speaker", "extra"]):
+        if not getattr(first, label) and getattr(later, label) is not None:
+            setattr(first, label, getattr(later, label))
+            givers[index] = givers[-1]
+    first.givers = *givers[:3], *set(givers[3:])
+    if later.own_id and not first.own_id:
+        first.id, first.own_id = later.id, True
 
 
 def _existing(source: PathLike) -> str:

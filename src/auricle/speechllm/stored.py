@@ -81,8 +81,9 @@ class StoredFeatures:
         rows = zip(entries, *(column.to_numpy() for column in table.columns), strict=True)
         for row, (entry, whole, start, seconds, rate, channels) in enumerate(rows):
             if whole and self.column in entry.columns:
+                size, mtime_ns = entry.stamp or (0, 0)
                 yield (
-                    *(_key(entry.sha256), _key(entry.real_path), *(entry.stamp or (0, 0)), row),
+                    *(_key(entry.sha256), _key(entry.real_path), size, mtime_ns % 2**63, row),
                     *(round(start * rate), round(seconds * rate), rate, channels),
                     *(entry.duration is None, entry.file_seconds is not None),
                 )
