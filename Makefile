@@ -16,7 +16,7 @@ demo: .venv/installed
 demo: export SOURCE := $(SOURCE)
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-large: .venv/installed
 	$(BIN)/pytest -m large

@@ -17,10 +17,10 @@ from pathlib import Path
 import psutil
 from support import AURICLE, stand_in
 
-from auricle.corpus.clean_folder import CleanFolder
-from auricle.corpus.clean_notes import Note, write_note
-from auricle.corpus.clean_plan import CleanPlan
-from auricle.corpus.sources import find_recordings
+from auricle.corpus.cleaning.folder import CleanFolder
+from auricle.corpus.cleaning.notes import Note, write_note
+from auricle.corpus.cleaning.plan import CleanPlan
+from auricle.corpus.finding.sources import find_recordings
 from auricle.files import cache_folder
 from benchmarks.measure import machine, print_table, watched, whole_process
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import auricle
 from auricle.audio.read import open_audio
-from auricle.corpus.segment import segments
+from auricle.corpus.shard.segment import segments
 from auricle.runtime.cores import spread
 
 

@@ -2,10 +2,10 @@
 
 from itertools import islice
 
-from auricle.corpus.contents import Contents, Output
-from auricle.corpus.parquet import write_shard
 from auricle.corpus.recording import Entry
-from auricle.corpus.store import Store
+from auricle.corpus.storage.contents import Contents, Output
+from auricle.corpus.storage.parquet import write_shard
+from auricle.corpus.storage.store import Store
 
 _PLAIN = {
     "path": "/gone/clip.wav",

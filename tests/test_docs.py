@@ -109,7 +109,6 @@ def test_music_becomes_a_latent_folder(reader, tmp_path):
     assert len(list(here.glob("heard/**/*.wav"))) == 2
 
 
-@pytest.mark.large  # four processes import transformers; tests/speechllm runs the same commands in one
 def test_transcribed_speech_becomes_an_adapter(reader, tmp_path, monkeypatch):
     from speechllm.making import LLM, WHISPER, tiny_llm, tiny_whisper
 

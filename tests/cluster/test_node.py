@@ -9,11 +9,11 @@ import pytest
 from filelock import FileLock
 
 import auricle
-from auricle.corpus.clean_folder import Item
-from auricle.corpus.clean_task import CleanTask
-from auricle.corpus.cluster import envoy, node
-from auricle.corpus.sources import find_recordings
-from auricle.corpus.watch import Watch
+from auricle.corpus.cleaning.folder import Item
+from auricle.corpus.cleaning.task import CleanTask
+from auricle.corpus.finding.sources import find_recordings
+from auricle.corpus.workers.cluster import envoy, node
+from auricle.corpus.workers.watch import Watch
 from auricle.runtime.settings import Settings
 
 

@@ -9,11 +9,11 @@ import pytest
 from support import AURICLE
 
 from auricle import AuricleError
-from auricle.corpus.clean_folder import CleanFolder
-from auricle.corpus.clean_notes import Note, read_notes
-from auricle.corpus.clean_plan import CleanPlan, CleanTasks
+from auricle.corpus.cleaning.folder import CleanFolder
+from auricle.corpus.cleaning.notes import Note, read_notes
+from auricle.corpus.cleaning.plan import CleanPlan, CleanTasks
+from auricle.corpus.finding.sources import find_recordings
 from auricle.corpus.recording import Skip
-from auricle.corpus.sources import find_recordings
 from auricle.files import PARTIAL, sha256_of
 
 

@@ -14,11 +14,11 @@ from support import AURICLE, noise, run
 import auricle
 from auricle import Audio, AuricleError, UsageError
 from auricle.audio.write import write_audio
-from auricle.corpus.clean_folder import CleanFolder, Item
-from auricle.corpus.clean_task import CleanTask
-from auricle.corpus.cleaning import clean_recordings
-from auricle.corpus.sources import find_recordings
-from auricle.corpus.watch import Watch
+from auricle.corpus.cleaning.folder import CleanFolder, Item
+from auricle.corpus.cleaning.job import clean_recordings
+from auricle.corpus.cleaning.task import CleanTask
+from auricle.corpus.finding.sources import find_recordings
+from auricle.corpus.workers.watch import Watch
 from auricle.files import PARTIAL
 from auricle.models.cleaner import load_cleaner
 from auricle.runtime.settings import Settings

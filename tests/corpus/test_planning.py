@@ -11,12 +11,13 @@ import pytest
 from support import rows_of, run, write_clips, write_manifest
 
 import auricle
-from auricle.corpus import job, looking
-from auricle.corpus.contents import Contents
+from auricle.corpus import job
+from auricle.corpus.finding import looking
+from auricle.corpus.finding.sources import find_recordings
 from auricle.corpus.packed import KeyIndex
-from auricle.corpus.plan import Plan
-from auricle.corpus.sources import find_recordings
-from auricle.corpus.store import Store
+from auricle.corpus.planning.plan import Plan
+from auricle.corpus.storage.contents import Contents
+from auricle.corpus.storage.store import Store
 
 
 @pytest.mark.parametrize("seed", range(5))

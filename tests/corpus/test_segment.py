@@ -10,7 +10,7 @@ from scipy import ndimage, signal
 from support import noise
 
 from auricle import Audio
-from auricle.corpus.segment import Cutter, segments
+from auricle.corpus.shard.segment import Cutter, segments
 
 RATE, FRAME = 16_000, 512
 

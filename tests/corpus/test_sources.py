@@ -7,7 +7,7 @@ import soundfile
 from support import noise, rows_of, run, write_clips, write_manifest
 
 import auricle
-from auricle.corpus.sources import find_recordings
+from auricle.corpus.finding.sources import find_recordings
 
 
 def labels(*sources, **options):

@@ -96,7 +96,7 @@ def in_the_decoder(job, expected, sabotage):
                 return real(self, *arguments)
             Reader.read = read
             if {patience} and "auricle.runtime.process" not in sys.orig_argv:
-                from auricle.corpus import pool
+                from auricle.corpus.workers import pool
                 pool.PATIENCE = {patience}
         """)
 

@@ -4,7 +4,7 @@ import pytest
 from jobs import differences
 
 import auricle
-from auricle.corpus import pool
+from auricle.corpus.workers import pool
 
 pytestmark = pytest.mark.parametrize("job", ["encode"], indirect=True)
 

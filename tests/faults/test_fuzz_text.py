@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from auricle import UsageError
-from auricle.corpus.manifest import Mention, read_manifest
+from auricle.corpus.finding.manifest import Mention, read_manifest
 from auricle.corpus.recording import printable
 from auricle.speechllm.config import Config
 from auricle.speechllm.manifests import Manifest, distinct_names, resolve_manifest, split_manifest_entries

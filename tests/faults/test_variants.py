@@ -7,7 +7,7 @@ import pytest
 from support import write_manifest
 
 from auricle import UsageError
-from auricle.corpus.manifest import read_manifest
+from auricle.corpus.finding.manifest import read_manifest
 from auricle.speechllm.config import Config
 from auricle.speechllm.manifests import Manifest
 from auricle.speechllm.rows import parts_of

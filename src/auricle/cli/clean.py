@@ -34,7 +34,7 @@ def command(sources: tuple[str, ...], out: str, model: str | None, max_skipped: 
       auricle clean noisy.wav -o clean.flac
       auricle clean recordings/ -o cleaned/
     """
-    from auricle.corpus.cleaning import clean_recordings
+    from auricle.corpus.cleaning.job import clean_recordings
     from auricle.models.cleaner import DEFAULT_CLEANER
 
     model = DEFAULT_CLEANER if model is None else model

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from auricle.corpus.ledger import from_ledger
-from auricle.corpus.parquet import ShardFile
-from auricle.corpus.plan import Plan
+from auricle.corpus.finding.sources import Found
+from auricle.corpus.planning.plan import Plan
 from auricle.corpus.recording import Entry, Skip, Stamp, printable, source_checksum
-from auricle.corpus.sources import Found
-from auricle.corpus.store import Store
+from auricle.corpus.storage.ledger import from_ledger
+from auricle.corpus.storage.parquet import ShardFile
+from auricle.corpus.storage.store import Store
 from auricle.corpus.summary import Summary, skip_line
 
 

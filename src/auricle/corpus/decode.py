@@ -8,9 +8,9 @@ from pathlib import Path
 from auricle.audio.arrays import Floats
 from auricle.audio.write import write_audio
 from auricle.corpus.destination import Stems, claim_folder, staying
-from auricle.corpus.parquet import Row
 from auricle.corpus.progress import OnProgress, Progress
 from auricle.corpus.reader import Corpus, check_has_rows
+from auricle.corpus.storage.parquet import Row
 from auricle.corpus.summary import count, span
 from auricle.errors import UsageError
 from auricle.files import PathLike

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from auricle.corpus.sources import AUDIO_EXTENSIONS, OUTPUT_MARK
+from auricle.corpus.finding.sources import AUDIO_EXTENSIONS, OUTPUT_MARK
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike, check_vacant, replacing, sha256_of, write_text
 from auricle.runtime.digest import text_digest

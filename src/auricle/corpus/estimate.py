@@ -13,11 +13,11 @@ import numpy as np
 
 from auricle.audio import Audio
 from auricle.audio.read import open_audio
-from auricle.corpus.contents import Contents, Output
-from auricle.corpus.ledger import from_ledger
 from auricle.corpus.packed import Packed
-from auricle.corpus.plan import Plan
+from auricle.corpus.planning.plan import Plan
 from auricle.corpus.recording import Entry, Recording, Skip, Stamp, printable
+from auricle.corpus.storage.contents import Contents, Output
+from auricle.corpus.storage.ledger import from_ledger
 from auricle.corpus.summary import count, skip_lines, span
 from auricle.errors import AudioError
 from auricle.runtime.settings import Settings

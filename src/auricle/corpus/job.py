@@ -11,17 +11,17 @@ from functools import partial
 from typing import Any, Literal, overload
 
 from auricle.corpus.account import Account
-from auricle.corpus.contents import Contents, Output, choose_outputs
 from auricle.corpus.destination import staying
 from auricle.corpus.estimate import Estimate, estimate
-from auricle.corpus.plan import Plan
+from auricle.corpus.finding.sources import Found, find_recordings
+from auricle.corpus.planning.plan import Plan
 from auricle.corpus.progress import OnProgress, Tally
-from auricle.corpus.segment import DEFAULT_MAX_SECONDS, DEFAULT_MIN_SECONDS
-from auricle.corpus.shard import ShardTask
-from auricle.corpus.sources import Found, find_recordings
-from auricle.corpus.store import Store
+from auricle.corpus.shard.segment import DEFAULT_MAX_SECONDS, DEFAULT_MIN_SECONDS
+from auricle.corpus.shard.task import ShardTask
+from auricle.corpus.storage.contents import Contents, Output, choose_outputs
+from auricle.corpus.storage.store import Store
 from auricle.corpus.summary import Summary, skip_lines
-from auricle.corpus.workers import Workers, open_workers
+from auricle.corpus.workers.choice import Workers, open_workers
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.models.cleaner import DEFAULT_CLEANER, load_cleaner

@@ -6,12 +6,12 @@ from itertools import groupby
 import numpy as np
 
 from auricle.audio import Audio
-from auricle.corpus.clips import Cut, SourceFile
-from auricle.corpus.encoder import cleaned_by
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Entry, Stamp, printable
-from auricle.corpus.watch import Watch
+from auricle.corpus.shard.clips import Cut, SourceFile
+from auricle.corpus.shard.encoder import cleaned_by
+from auricle.corpus.storage.parquet import Row
+from auricle.corpus.workers.watch import Watch
 from auricle.errors import AudioError
 from auricle.models.base import Model
 from auricle.runtime.settings import Settings

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from auricle.corpus.exporters import stable_audio
 from auricle.corpus.exporters.base import Exported, ExportOptions
+from auricle.corpus.finding.sources import Found, file_recording, find_recordings
 from auricle.corpus.job import EncodeOptions, Job
 from auricle.corpus.progress import OnProgress
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import ROWS_KEPT, Recording, printable
-from auricle.corpus.sources import Found, file_recording, find_recordings
 from auricle.corpus.summary import Summary
 from auricle.errors import UsageError
 from auricle.files import PathLike, read_text

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from auricle.audio.arrays import Array
-from auricle.corpus.contents import CLIP_COLUMNS
-from auricle.corpus.open_shards import OpenShards
-from auricle.corpus.parquet import Row, schema
 from auricle.corpus.recording import Entry
-from auricle.corpus.store import Store
+from auricle.corpus.storage.contents import CLIP_COLUMNS
+from auricle.corpus.storage.open_shards import OpenShards
+from auricle.corpus.storage.parquet import Row, schema
+from auricle.corpus.storage.store import Store
 from auricle.corpus.where import matching_rows, mentioned
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike

@@ -9,8 +9,8 @@ import numpy as np
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
 from auricle.audio.feed import Feeder, to_mono
-from auricle.corpus.clips import SourceFile
-from auricle.corpus.watch import Watch
+from auricle.corpus.shard.clips import SourceFile
+from auricle.corpus.workers.watch import Watch
 from auricle.errors import AudioError
 from auricle.models.whisper.mel import FEED, RATE, log_mel
 from auricle.speechllm.rows import Clip

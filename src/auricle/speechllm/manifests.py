@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import torch
 
-from auricle.corpus.manifest import MAX_LINE, as_on_disk, parse_row
+from auricle.corpus.finding.manifest import MAX_LINE, as_on_disk, parse_row
 from auricle.corpus.recording import Stamp
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike

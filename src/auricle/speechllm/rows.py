@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from auricle.corpus.manifest import brief, span_of, whole
+from auricle.corpus.finding.manifest import brief, span_of, whole
 from auricle.corpus.recording import Skip
 from auricle.errors import AudioError, AuricleError
 from auricle.files import PathLike

@@ -10,10 +10,10 @@ from itertools import chain, repeat
 import numpy as np
 
 from auricle.audio.arrays import Array, Floats
-from auricle.corpus.clips import SourceFile
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Stamp, is_all
-from auricle.corpus.watch import Watch
+from auricle.corpus.shard.clips import SourceFile
+from auricle.corpus.workers.watch import Watch
 from auricle.errors import AudioError, UsageError
 from auricle.files import PathLike
 from auricle.models.whisper.mel import PIECE_FRAMES, RATE

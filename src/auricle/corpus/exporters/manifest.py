@@ -12,9 +12,9 @@ from auricle.corpus import originals
 from auricle.corpus.destination import Stems, claim_file, claim_folder, staying
 from auricle.corpus.exporters.base import Exported, ExportOptions, base_name
 from auricle.corpus.originals import Originals
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip, printable
+from auricle.corpus.storage.parquet import Row
 from auricle.corpus.summary import skip_lines
 from auricle.errors import AudioError, AuricleError
 from auricle.models.windows import batches

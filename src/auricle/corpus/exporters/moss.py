@@ -15,9 +15,9 @@ import pyarrow as pa
 from auricle.corpus import originals
 from auricle.corpus.exporters.base import PART_HAS_NO_TEXT, Exported, ExportOptions
 from auricle.corpus.exporters.manifest import Line, write_manifest
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip
+from auricle.corpus.storage.parquet import Row
 from auricle.corpus.summary import count
 from auricle.errors import AudioError
 from auricle.models.base import Model

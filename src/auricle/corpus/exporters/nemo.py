@@ -6,8 +6,8 @@ from pathlib import Path
 
 from auricle.corpus.exporters.base import Exported, ExportOptions
 from auricle.corpus.exporters.manifest import Line, write_manifest
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
+from auricle.corpus.storage.parquet import Row
 from auricle.corpus.summary import count
 
 log = logging.getLogger(__name__)

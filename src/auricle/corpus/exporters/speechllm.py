@@ -4,9 +4,9 @@ from pathlib import Path
 
 from auricle.corpus.exporters.base import PART_HAS_NO_TEXT, Exported, ExportOptions
 from auricle.corpus.exporters.manifest import Line, write_manifest
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip
+from auricle.corpus.storage.parquet import Row
 from auricle.errors import UsageError
 
 LOCATOR = "<|AUDIO|>"

@@ -24,9 +24,9 @@ from auricle.audio.feed import Feed, Feeder
 from auricle.corpus import originals
 from auricle.corpus.destination import Stems, claim_folder, staying
 from auricle.corpus.exporters.base import Exported, ExportOptions
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.recording import Skip, printable
+from auricle.corpus.storage.parquet import Row
 from auricle.corpus.summary import count, skip_lines
 from auricle.errors import AuricleError, UsageError
 from auricle.files import replacing, write_text

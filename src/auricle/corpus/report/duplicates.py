@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from auricle.audio.arrays import Array
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.report.survey import NONE
+from auricle.corpus.storage.parquet import Row
 
 _GROUPS_SHOWN, _ROWS_SHOWN = 15, 5
 

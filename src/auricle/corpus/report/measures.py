@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from auricle.audio.arrays import Array
-from auricle.corpus.contents import Output
 from auricle.corpus.report.survey import Survey
+from auricle.corpus.storage.contents import Output
 
 
 class Meaning(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 
 from auricle.audio.arrays import Array
 from auricle.corpus import originals
-from auricle.corpus.parquet import Row
 from auricle.corpus.reader import Corpus
 from auricle.corpus.report.measures import Measure
+from auricle.corpus.storage.parquet import Row
 
 _WORST, _TYPICAL = 64, 16  # clips in all
 _WORST_OF_A_KIND = 10

@@ -9,10 +9,10 @@ import numpy as np
 
 from auricle.audio import Audio
 from auricle.corpus.originals import Originals
-from auricle.corpus.parquet import Row
 from auricle.corpus.progress import OnProgress, Progress
 from auricle.corpus.reader import Corpus
 from auricle.corpus.report.media import mp3, spectrogram
+from auricle.corpus.storage.parquet import Row
 from auricle.errors import AudioError, AuricleError
 from auricle.runtime.cores import spread
 from auricle.runtime.settings import Settings

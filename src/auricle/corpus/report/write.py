@@ -19,7 +19,7 @@ from auricle.corpus.report.previews import Preview, previews
 from auricle.corpus.report.shares import shares
 from auricle.corpus.report.skips import skips_by_reason
 from auricle.corpus.report.survey import Survey
-from auricle.corpus.store import Store
+from auricle.corpus.storage.store import Store
 from auricle.corpus.summary import count, span
 from auricle.errors import AudioError
 from auricle.files import PathLike

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from auricle.audio.arrays import Array
-from auricle.corpus.contents import Contents
-from auricle.corpus.matching import NO_SHARD, Matching
 from auricle.corpus.packed import KeyIndex, Packed
-from auricle.corpus.parquet import DamagedShard, ShardFile
-from auricle.corpus.promises import Promises
+from auricle.corpus.planning.matching import NO_SHARD, Matching
+from auricle.corpus.planning.promises import Promises
 from auricle.corpus.recording import Entry, Recording
-from auricle.corpus.store import Store
+from auricle.corpus.storage.contents import Contents
+from auricle.corpus.storage.parquet import DamagedShard, ShardFile
+from auricle.corpus.storage.store import Store
 from auricle.models.windows import batches
 
 log = logging.getLogger(__name__)

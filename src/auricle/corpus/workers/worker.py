@@ -8,7 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from auricle.corpus.watch import Watch
+from auricle.corpus.workers.watch import Watch
 from auricle.runtime.cores import share_cores
 from auricle.runtime.process import Parent, portable
 from auricle.runtime.settings import Settings

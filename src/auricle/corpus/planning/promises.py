@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from auricle.corpus.ledger import from_ledger, to_ledger
 from auricle.corpus.recording import Entry
-from auricle.corpus.store import Store
+from auricle.corpus.storage.ledger import from_ledger, to_ledger
+from auricle.corpus.storage.store import Store
 from auricle.files import replacing
 
 

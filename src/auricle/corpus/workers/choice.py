@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from auricle.corpus.pool import Pool
+from auricle.corpus.workers.pool import Pool
 from auricle.extras import require_extra
 from auricle.runtime.settings import Settings
 from auricle.runtime.telemetry import opt_out
@@ -28,6 +28,6 @@ def open_workers(
         return Pool(settings)
     require_extra("ray")
     opt_out()
-    from auricle.corpus.cluster.driver import open_cluster
+    from auricle.corpus.workers.cluster.driver import open_cluster
 
     return open_cluster(ray, settings.precision, device, threads)

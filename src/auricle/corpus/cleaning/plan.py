@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from auricle.corpus.clean_folder import CleanFolder, Item
-from auricle.corpus.clean_names import named
-from auricle.corpus.clean_notes import Note, read_notes
-from auricle.corpus.clean_task import CleanTask
+from auricle.corpus.cleaning.folder import CleanFolder, Item
+from auricle.corpus.cleaning.names import named
+from auricle.corpus.cleaning.notes import Note, read_notes
+from auricle.corpus.cleaning.task import CleanTask
+from auricle.corpus.finding.sources import Found
 from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Recording, Skip, printable
-from auricle.corpus.sources import Found
 
 _TASK_BYTES = 16 << 20  # of sources
 _FILE_BYTES = 16 << 10  # what opening and writing a file costs, in bytes of audio

@@ -9,9 +9,9 @@ from itertools import chain
 
 import numpy as np
 
-from auricle.corpus.contents import Contents
 from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Entry, Recording, source_checksum
+from auricle.corpus.storage.contents import Contents
 from auricle.errors import UsageError
 from auricle.files import sha256_of
 

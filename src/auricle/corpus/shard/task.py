@@ -9,18 +9,18 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from auricle.corpus.clips import SourceFile
-from auricle.corpus.contents import Contents
-from auricle.corpus.encoder import BatchEncoder
-from auricle.corpus.journal import Journal
-from auricle.corpus.parquet import DamagedShard, ShardFile, write_shard
-from auricle.corpus.plan import Assignment
-from auricle.corpus.read_ahead import with_files_fetched
-from auricle.corpus.reading import Reading
+from auricle.corpus.planning.plan import Assignment
 from auricle.corpus.recording import Entry, Recording
-from auricle.corpus.results import Result, rows_of, stored_results
-from auricle.corpus.store import Store
-from auricle.corpus.watch import Watch
+from auricle.corpus.shard.clips import SourceFile
+from auricle.corpus.shard.encoder import BatchEncoder
+from auricle.corpus.shard.journal import Journal
+from auricle.corpus.shard.read_ahead import with_files_fetched
+from auricle.corpus.shard.reading import Reading
+from auricle.corpus.shard.results import Result, rows_of, stored_results
+from auricle.corpus.storage.contents import Contents
+from auricle.corpus.storage.parquet import DamagedShard, ShardFile, write_shard
+from auricle.corpus.storage.store import Store
+from auricle.corpus.workers.watch import Watch
 from auricle.files import replacing
 from auricle.runtime.settings import Settings
 

@@ -14,11 +14,11 @@ import numpy as np
 from auricle.audio.arrays import Floats
 from auricle.audio.feed import Feeder
 from auricle.audio.write import check_ours, write_audio
-from auricle.corpus.clean_folder import CleanFolder, Item
-from auricle.corpus.clips import Cut, SourceFile
+from auricle.corpus.cleaning.folder import CleanFolder, Item
 from auricle.corpus.destination import staying
 from auricle.corpus.recording import Skip
-from auricle.corpus.watch import Watch
+from auricle.corpus.shard.clips import Cut, SourceFile
+from auricle.corpus.workers.watch import Watch
 from auricle.errors import AudioError, AuricleError, UsageError
 from auricle.models.cleaner import RATE, Cleaner, cleaner_for_ears, load_cleaner, normalized, peak_of
 from auricle.runtime.settings import Settings

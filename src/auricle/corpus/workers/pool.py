@@ -124,7 +124,7 @@ class Pool:
         return min(able, key=lambda worker: len(worker.jobs), default=None)
 
     def _start_worker(self) -> None:
-        worker = _Worker(self._unstarted.popleft(), Child("auricle.corpus.worker:serve", _ENVIRONMENT))
+        worker = _Worker(self._unstarted.popleft(), Child("auricle.corpus.workers.worker:serve", _ENVIRONMENT))
         self._workers.append(worker)
 
         def listen() -> None:

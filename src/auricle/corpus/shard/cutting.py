@@ -6,10 +6,10 @@ from itertools import chain
 
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
-from auricle.corpus.clips import Cut, SourceFile
-from auricle.corpus.contents import Contents
 from auricle.corpus.recording import Recording
-from auricle.corpus.segment import segments
+from auricle.corpus.shard.clips import Cut, SourceFile
+from auricle.corpus.shard.segment import segments
+from auricle.corpus.storage.contents import Contents
 
 _BLOCK_SECONDS = 20  # read at a time while looking for pauses
 

@@ -10,8 +10,8 @@ from itertools import count
 import numpy as np
 
 from auricle.audio.arrays import Array
-from auricle.corpus.clean_folder import CleanFolder, Item
-from auricle.corpus.clean_notes import Note, hash_of
+from auricle.corpus.cleaning.folder import CleanFolder, Item
+from auricle.corpus.cleaning.notes import Note, hash_of
 from auricle.corpus.destination import folded, stem_of
 from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Recording, printable

@@ -16,11 +16,11 @@ from filelock import FileLock
 from ray.exceptions import RayError
 
 from auricle import __version__
-from auricle.corpus.cluster import envoy
-from auricle.corpus.cluster.connection import connected
-from auricle.corpus.cluster.node import Order, Reply, SharedTask, is_readable
-from auricle.corpus.pool import FINISHED_IS_KEPT, Relay
 from auricle.corpus.summary import one_line
+from auricle.corpus.workers.cluster import envoy
+from auricle.corpus.workers.cluster.connection import connected
+from auricle.corpus.workers.cluster.node import Order, Reply, SharedTask, is_readable
+from auricle.corpus.workers.pool import FINISHED_IS_KEPT, Relay
 from auricle.errors import AuricleError
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
 from auricle.audio.feed import Feeder
-from auricle.corpus.clips import Cut
-from auricle.corpus.contents import Contents
-from auricle.corpus.journal import Journal, result_key
-from auricle.corpus.watch import Watch
+from auricle.corpus.shard.clips import Cut
+from auricle.corpus.shard.journal import Journal, result_key
+from auricle.corpus.storage.contents import Contents
+from auricle.corpus.workers.watch import Watch
 from auricle.models.base import Model
 from auricle.runtime.memory import return_large_blocks
 from auricle.runtime.settings import Settings

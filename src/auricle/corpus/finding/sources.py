@@ -10,8 +10,8 @@ from itertools import chain
 from pathlib import PurePath
 
 from auricle.audio.read import open_audio
-from auricle.corpus.looking import look_at
-from auricle.corpus.manifest import read_manifest
+from auricle.corpus.finding.looking import look_at
+from auricle.corpus.finding.manifest import read_manifest
 from auricle.corpus.packed import KeyIndex, Packed
 from auricle.corpus.recording import Place, Recording, Skip, is_all, source_checksum
 from auricle.errors import AudioError, UsageError

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from auricle.audio.arrays import Array
-from auricle.corpus.contents import CLIP_COLUMNS
-from auricle.corpus.ledger import from_ledger, to_ledger
 from auricle.corpus.recording import Entry
+from auricle.corpus.storage.contents import CLIP_COLUMNS
+from auricle.corpus.storage.ledger import from_ledger, to_ledger
 from auricle.errors import AuricleError
 from auricle.models.base import Layout
 from auricle.models.windows import batches

@@ -11,15 +11,15 @@ from functools import partial
 from pathlib import Path
 
 from auricle.audio.write import check_ours, check_output
-from auricle.corpus.clean_folder import CleanFolder, Item
-from auricle.corpus.clean_plan import CleanPlan, CleanTasks, Waiting
-from auricle.corpus.clean_task import CleanTask, Outcome
+from auricle.corpus.cleaning.folder import CleanFolder, Item
+from auricle.corpus.cleaning.plan import CleanPlan, CleanTasks, Waiting
+from auricle.corpus.cleaning.task import CleanTask, Outcome
+from auricle.corpus.finding.sources import AUDIO_EXTENSIONS, MANIFEST_EXTENSIONS, Found, find_recordings
 from auricle.corpus.job import check_shard
 from auricle.corpus.progress import OnProgress, Tally
 from auricle.corpus.recording import Skip, printable
-from auricle.corpus.sources import AUDIO_EXTENSIONS, MANIFEST_EXTENSIONS, Found, find_recordings
 from auricle.corpus.summary import closing_lines, count, skip_lines, speed_line
-from auricle.corpus.workers import open_workers
+from auricle.corpus.workers.choice import open_workers
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.models.cleaner import DEFAULT_CLEANER, cleaner_for_ears, load_cleaner

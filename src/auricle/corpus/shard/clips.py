@@ -12,7 +12,7 @@ from auricle.audio import Audio
 from auricle.audio.arrays import Floats
 from auricle.audio.read import Reader, open_audio
 from auricle.corpus.recording import DURATION_SLACK, Stamp
-from auricle.corpus.watch import Watch
+from auricle.corpus.workers.watch import Watch
 from auricle.errors import AudioError
 from auricle.files import sha256_of
 

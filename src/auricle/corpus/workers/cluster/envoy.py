@@ -30,4 +30,7 @@ def run_task(version: str, order: bytes, mailbox: Any) -> tuple[str, Any]:
         installed = "no auricle"
     if installed != f"auricle {version}":
         return node, f"{sys.executable} has {installed}, and the job needs {version}: install that on every node"
-    return node, import_module("auricle.corpus.cluster.node").carry_out(pickle.loads(order), mailbox.post.remote)
+    carry_out = import_module("auricle.corpus.workers.cluster.node").carry_out
+    return node, carry_out(
+        pickle.loads(order), mailbox.post.remote
+    )

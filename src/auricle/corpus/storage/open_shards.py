@@ -3,9 +3,9 @@
 import os
 from functools import lru_cache, partial
 
-from auricle.corpus.parquet import Footer, Row, ShardFile
 from auricle.corpus.recording import Stamp
-from auricle.corpus.store import Store
+from auricle.corpus.storage.parquet import Footer, Row, ShardFile
+from auricle.corpus.storage.store import Store
 from auricle.errors import AuricleError
 
 _OPEN_FILES = 128  # well under the usual limit

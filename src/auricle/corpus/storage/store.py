@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from auricle.corpus.card import card
-from auricle.corpus.contents import Contents
+from auricle.corpus.storage.card import card
+from auricle.corpus.storage.contents import Contents
 from auricle.errors import UsageError
 from auricle.files import PathLike, check_vacant, replacing, write_text
 from auricle.runtime.digest import text_digest

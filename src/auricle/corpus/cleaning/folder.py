@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 
 from auricle.audio.read import open_audio
 from auricle.audio.write import check_ours
-from auricle.corpus.clean_notes import Note, write_note
+from auricle.corpus.cleaning.notes import Note, write_note
 from auricle.corpus.destination import claim_folder, staying
+from auricle.corpus.finding.sources import OUTPUT_MARK
 from auricle.corpus.recording import Recording, Skip, Stamp
-from auricle.corpus.sources import OUTPUT_MARK
 from auricle.corpus.summary import one_line, skip_line
 from auricle.errors import AudioError, AuricleError, UsageError
 from auricle.files import PARTIAL, write_text

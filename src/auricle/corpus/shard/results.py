@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from auricle.corpus.clips import Cut
-from auricle.corpus.contents import CLIP_COLUMNS
-from auricle.corpus.journal import Journal
-from auricle.corpus.parquet import Row, ShardFile
 from auricle.corpus.recording import Entry, Skip, printable
+from auricle.corpus.shard.clips import Cut
+from auricle.corpus.shard.journal import Journal
+from auricle.corpus.storage.contents import CLIP_COLUMNS
+from auricle.corpus.storage.parquet import Row, ShardFile
 from auricle.models.base import Layout
 
 

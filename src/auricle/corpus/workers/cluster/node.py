@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
-from auricle.corpus.pool import Pool
+from auricle.corpus.workers.pool import Pool
 from auricle.errors import AuricleError
 from auricle.runtime.settings import Settings
 

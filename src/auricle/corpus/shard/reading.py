@@ -3,12 +3,12 @@
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
-from auricle.corpus.clips import Cut, SourceFile
-from auricle.corpus.cutting import Cutting
-from auricle.corpus.encoder import BatchEncoder
-from auricle.corpus.read_ahead import one_ahead
 from auricle.corpus.recording import ROWS_KEPT, Entry, Recording, Skip, source_checksum
-from auricle.corpus.results import Clip, Result
+from auricle.corpus.shard.clips import Cut, SourceFile
+from auricle.corpus.shard.cutting import Cutting
+from auricle.corpus.shard.encoder import BatchEncoder
+from auricle.corpus.shard.read_ahead import one_ahead
+from auricle.corpus.shard.results import Clip, Result
 from auricle.errors import AudioError
 
 

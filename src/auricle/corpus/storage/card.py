@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from auricle.corpus.contents import Contents
-from auricle.corpus.parquet import schema
+from auricle.corpus.storage.contents import Contents
+from auricle.corpus.storage.parquet import schema
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""From the SOURCE arguments to recordings, without opening any audio."""

@@ -1,0 +1,1 @@
+"""Which shard each recording belongs to, and which shards have work to do."""

@@ -1,0 +1,1 @@
+"""The corpus on disk: format 1."""

@@ -1,0 +1,1 @@
+"""Who runs the tasks: processes on this machine, or a Ray cluster."""
