@@ -9,7 +9,6 @@ Inputs are made in FOLDER, and stay there for the next time. A million take 9 GB
 
 import io
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +19,7 @@ import numpy as np
 import psutil
 import soundfile
 
-from benchmarks.measure import CORES, machine, print_table, seconds, whole_process
+from benchmarks.measure import CORES, machine, megabytes, print_table, seconds, whole_process
 
 from support import AURICLE, noise  # isort: skip
 from synthetic_corpus import codes, write_corpus  # isort: skip
@@ -107,19 +106,20 @@ def mixed(folder, target):
     tree = folder / "mixed"
     if not tree.exists():
         tree.mkdir()
-        with soundfile.SoundFile(tree / "long.flac", "w", 44_100, 1) as long:
+        with soundfile.SoundFile(tree / "long.wav", "w", 48_000, 2) as long:
             for minute in range(180):
-                long.write(noise(60, 44_100, seed=minute))
+                long.write(noise(60, 48_000, 2, seed=minute))
         for number in range(2000):
             soundfile.write(tree / f"{number}.flac", noise(2, seed=number), 16_000)
     with tempfile.TemporaryDirectory(dir=folder) as corpus:
-        began, busy = time.perf_counter(), []
+        began, busy, peak = time.perf_counter(), [], 0
         psutil.cpu_percent()
-        with subprocess.Popen([*AURICLE, "encode", tree, "-o", corpus, "--to", target], stdout=sys.stderr) as process:
+        with psutil.Popen([*AURICLE, "encode", tree, "-o", corpus, "--to", target], stdout=sys.stderr) as process:
             while process.poll() is None:
                 busy.append(psutil.cpu_percent(0.2))
+                peak = max(peak, megabytes([process]))
     assert not process.returncode
-    yield f"3 hours and 2,000 clips of 2 s, to `{target}`", f"{time.perf_counter() - began:.0f} s"
+    yield f"3 hours and 2,000 clips of 2 s, to `{target}`", f"{time.perf_counter() - began:.0f} s, {peak:,.0f} MB"
     yield "The cores' use in each tenth of that", " ".join(f"{part.mean():.0f}%" for part in np.array_split(busy, 10))
 
 

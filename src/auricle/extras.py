@@ -29,7 +29,10 @@ def lack_of(extra: str) -> str | None:
         except metadata.PackageNotFoundError:
             return False
 
-    needs = map(Requirement, metadata.requires("auricle") or ())
+    try:
+        needs = map(Requirement, metadata.requires("auricle") or ())
+    except metadata.PackageNotFoundError:  # run from a source tree, where nothing says what an extra holds
+        return None
     lacking = [need for need in needs if need.marker and need.marker.evaluate({"extra": extra}) and not is_met(need)]
     if not lacking:
         return None

@@ -63,3 +63,23 @@ def test_a_folders_name_is_only_a_name(folder, tmp_path, monkeypatch):
     for extension in ENCODERS:
         Audio(noise(0.1), 16_000).save(f"{folder}/a{extension}")
         assert Audio.read(f"{folder}/a{extension}").duration == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("extension", ["ogg", "opus"])
+@pytest.mark.parametrize("channels", range(3, 9))
+def test_many_channels_keep_their_order(extension, channels, tmp_path):
+    hertz = 40 + 10 * np.arange(channels)  # low, as one channel may be the subwoofer's
+    tones = np.sin(2 * np.pi * hertz * np.arange(96_000)[:, None] / 48_000) / 4
+    Audio(tones, 48_000).save(tmp_path / f"tones.{extension}")
+    spectrum = abs(np.fft.rfft(Audio.read(tmp_path / f"tones.{extension}").samples, 96_000, axis=0))
+    assert (spectrum.argmax(axis=0) / 2).tolist() == hertz.tolist()
+
+
+@pytest.mark.parametrize("rate", [16_000, 44_100])
+def test_short_vorbis_has_the_samples_that_libsndfile_gives(rate, tmp_path):
+    for seconds in 0.01, 0.1, 0.25, 0.5, 0.6, 0.8, 1, 1.3, 2:
+        for samples in noise(seconds, rate), np.sin(np.arange(round(seconds * rate)) / 20) / 2:
+            soundfile.write(tmp_path / "short.ogg", samples, rate)
+            truth, _ = soundfile.read(tmp_path / "short.ogg", always_2d=True)
+            assert len(truth) == len(samples)
+            np.testing.assert_allclose(Audio.read(tmp_path / "short.ogg").samples, truth, rtol=0, atol=1e-5)

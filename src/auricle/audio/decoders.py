@@ -2,10 +2,12 @@
 
 libsndfile reads PCM, FLAC and CAF's ALAC whose header gives a length. FFmpeg (inside PyAV) reads everything else.
 Neither can do all: libsndfile stops early in some MP3 files, and FFmpeg reads big-endian WAV as noise.
+FFmpeg also gets the length of a Vorbis file wrong if all its sound is on one page, so those go to libsndfile too.
 """
 
 import itertools
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +28,7 @@ _LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"NIS
 _SUBTYPES = ("PCM_", "FLOAT", "DOUBLE", "ULAW", "ALAW", "ALAC_")  # FLAC's subtypes are PCM_ too
 _FITS_16_BITS = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
 _EXACT_HEADERS = ("flac", "tta", "wv", "ape")  # FFmpeg's formats that state their length to the sample
+_ONE_PAGE_BYTES = 1 << 17  # an Ogg page of sound, and as much again of headers
 _UNKNOWN_LENGTH = 1 << 62
 _MAX_LEAP_SECONDS = 0.15  # timestamps jitter by up to a packet
 _MAX_FRAMING_BYTES = 256  # between two packets
@@ -45,7 +48,7 @@ class Decoder:
 
 @contextmanager
 def open_decoder(file: BinaryIO) -> Iterator[Decoder]:
-    sound = _open_lossless(file)
+    sound = _open_with_libsndfile(file)
     if sound is None:
         file.seek(0)
         with _ffmpeg(file) as decoder:
@@ -55,9 +58,11 @@ def open_decoder(file: BinaryIO) -> Iterator[Decoder]:
             yield _libsndfile(sound)
 
 
-def _open_lossless(file: BinaryIO) -> soundfile.SoundFile | None:
+def _open_with_libsndfile(file: BinaryIO) -> soundfile.SoundFile | None:
     file.seek(0)
-    if file.read(4) not in _LIBSNDFILE_MAGIC:
+    magic = file.read(4)
+    one_page = magic == b"OggS" and _is_one_page_of_vorbis(magic + file.read(_ONE_PAGE_BYTES))
+    if magic not in _LIBSNDFILE_MAGIC and not one_page:
         return None
     file.seek(0)
     try:
@@ -65,10 +70,21 @@ def _open_lossless(file: BinaryIO) -> soundfile.SoundFile | None:
         sound = soundfile.SoundFile(os.dup(file.fileno()))
     except soundfile.LibsndfileError:
         return None
-    if sound.subtype.startswith(_SUBTYPES) and 0 < sound.frames < _UNKNOWN_LENGTH:
+    if (
+        sound.subtype.startswith(_SUBTYPES) or (one_page and sound.channels <= 2)
+    ) and 0 < sound.frames < _UNKNOWN_LENGTH:
         return sound
     sound.close()
     return None
+
+
+def _is_one_page_of_vorbis(start: bytes) -> bool:
+    """Pages of headers have the position 0, or -1 where a packet goes on. The stream's last page has the flag 4."""
+    if len(start) > _ONE_PAGE_BYTES or start[28:35] != b"\1vorbis":
+        return False
+    pages = re.findall(rb"OggS\0(.)(.{8})", start, re.DOTALL)
+    flags = [flag[0] for flag, position in pages if int.from_bytes(position, "little", signed=True) > 0]
+    return len(flags) == 1 and bool(flags[0] & 4)
 
 
 def _libsndfile(sound: soundfile.SoundFile) -> Decoder:

@@ -25,6 +25,14 @@ if TYPE_CHECKING:
     import av
 
 LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
+# For each of Vorbis's channels, its place in the usual order. libsndfile leaves that to its caller.
+_VORBIS_ORDERS = {
+    3: [0, 2, 1],
+    5: [0, 2, 1, 3, 4],
+    6: [0, 2, 1, 4, 5, 3],
+    7: [0, 2, 1, 5, 6, 4, 3],
+    8: [0, 2, 1, 6, 7, 4, 5, 3],
+}
 _BITS_PER_SAMPLE = 1.25  # 120 kbit/s in stereo at 48 kHz
 
 
@@ -49,8 +57,9 @@ class Libsndfile:
         ):
             if comment:
                 sound.comment = comment
+            order = _VORBIS_ORDERS.get(channels, slice(None))
             for block in blocks:
-                sound.write(to_pcm16(block) if self.subtype == "PCM_16" else np.clip(block, -1, 1))
+                sound.write(to_pcm16(block) if self.subtype == "PCM_16" else np.clip(block[:, order], -1, 1))
 
     def comment(self, file: BinaryIO) -> str | None:
         try:
@@ -92,6 +101,8 @@ class FFmpeg:
             options = {"b": str(round(_BITS_PER_SAMPLE * rate * channels))}
         else:
             options = {"flags": "+qscale", "global_quality": f"{self.quality}*QP2LAMBDA"}
+        if channels > 2:  # Opus, whose default mapping scrambles 5 and 7
+            options["mapping_family"] = "1"
         try:
             with av.open(str(path.absolute()), "w", format=self.container) as container:  # a relative "a:b" is a URL
                 if comment:

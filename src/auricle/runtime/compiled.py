@@ -1,5 +1,6 @@
 """Compile a converted network for this CPU. That is most of a warm start, so the result is kept beside the network."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from auricle.runtime.paged_kernel import read_model
 from auricle.runtime.toolkit import core, ov, this_cpu
 
 _MOST_BYTES = 300 << 20  # of weights, which the kept file holds a second time
+_MOST_FORMS = 4  # of one network: each number of threads, and each kind of CPU, has its own
 
 
 class Compiled(NamedTuple):
@@ -40,7 +42,10 @@ def compiled(path: Path, options: dict[str, Any], shapes: dict[int, list[int]] |
     made = core().compile_model(model, "CPU", options)
     paged = any(node.get_type_name().startswith("PagedAttention") for node in model.get_ops())  # cannot be read back
     if path.with_suffix(".bin").stat().st_size <= _MOST_BYTES and not paged:
-        with suppress(OSError):  # a full or read-only cache only costs time
+        with suppress(OSError, RuntimeError, MemoryError):  # one that cannot be kept only costs time
+            for old in sorted(path.parent.glob("compiled-*.sha256"), key=os.path.getmtime)[: 1 - _MOST_FORMS]:
+                old.with_suffix("").unlink(missing_ok=True)  # a process that has mapped it keeps it
+                old.unlink()
             with replacing(kept) as temporary:
                 temporary.write_bytes(made.export_model().getbuffer())
             write_text(seal, file_digest(kept))

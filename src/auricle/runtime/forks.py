@@ -14,7 +14,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from auricle.errors import AuricleError
-from auricle.runtime.process import Child, Parent, portable
+from auricle.runtime.process import Callee
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -57,37 +57,24 @@ class _Deputy:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._child: Child | None = None
+        self._callee: Callee | None = None
 
     def call(self, *call: Any) -> Any:
         with self._lock:
-            if not self._child:
-                self._child = Child(f"{__name__}:_serve")
-                self._answers = self._child.messages()
-            answer = None
+            callee = self._callee = self._callee or Callee()
             try:
-                self._child.send((os.getcwd(), pickle.dumps(call)))
-                answer = next(self._answers, None)
+                callee.ask(f"{__name__}:_call_method", os.getcwd(), pickle.dumps(call))
+                return callee.answer()
             finally:
-                if answer is None:
-                    ending, self._child = self._child.stop(), None
-        if answer is None:
-            raise AuricleError(f"the process that ran the model died ({ending}). Is there enough memory?")
-        result, error = answer
-        if error:
-            raise error
-        return result
+                if callee.owes:
+                    callee.stop()
+                    self._callee = None
 
 
-def _serve(parent: Parent) -> None:
-    while True:
-        folder, call = parent.receive()
-        try:
-            os.chdir(folder)
-            owner, name, arguments, options = pickle.loads(call)  # here, so that the caller hears why it fails
-            parent.send((getattr(owner, name)(*arguments, **options), None))
-        except Exception as error:
-            parent.send((None, portable(error)))
+def _call_method(folder: str, call: bytes) -> Any:
+    os.chdir(folder)
+    owner, name, arguments, options = pickle.loads(call)  # here, so that the caller hears why it fails
+    return getattr(owner, name)(*arguments, **options)
 
 
 _deputies: dict[int, _Deputy] = {}  # by the id of the process that each serves

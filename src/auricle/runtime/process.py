@@ -85,6 +85,33 @@ def portable(error: Exception) -> Exception:
     return RuntimeError("in a worker process:\n" + "".join(traceback.format_exception(error)))
 
 
+class Callee:
+    """A process that calls functions, each named "module:function", and answers in order."""
+
+    def __init__(self) -> None:
+        self._child = Child(f"{__name__}:_answer_calls")
+        self._answers = self._child.messages()
+        self._function = ""
+        self.owes = 0  # answers
+
+    def ask(self, function: str, *arguments: Any) -> None:
+        self._function, self.owes = function, self.owes + 1
+        self._child.send((function, arguments))
+
+    def answer(self) -> Any:
+        """Give the next call's result, or raise its error."""
+        if (answer := next(self._answers, None)) is None:
+            raise AuricleError(f"the process that ran {self._function} died ({self.stop()}). Is there enough memory?")
+        self.owes -= 1
+        result, error = answer
+        if error:
+            raise error
+        return result
+
+    def stop(self) -> str:
+        return self._child.stop()
+
+
 def call_apart(function: str, *arguments: Any) -> Any:
     """Call "module:function" in a process of its own, and give its result or raise its error."""
     (result,) = map_apart(function, [arguments], 1)
@@ -93,29 +120,19 @@ def call_apart(function: str, *arguments: Any) -> Any:
 
 def map_apart(function: str, calls: Iterable[tuple[Any, ...]], processes: int) -> Iterator[Any]:
     """`call_apart` with each tuple of arguments, in order, by up to `processes` processes that take turns."""
-    busy: deque[tuple[Child, Iterator[Any]]] = deque()
-
-    def first_result() -> Any:
-        child, answers = busy[0]
-        if (answer := next(answers, None)) is None:
-            raise AuricleError(f"the process that ran {function} died ({child.stop()}). Is there enough memory?")
-        result, error = answer
-        if error:
-            raise error
-        busy.rotate(-1)
-        return result
-
+    callees: deque[Callee] = deque()  # the one that was asked longest ago comes first
     try:
         for arguments in calls:
-            results = [first_result()] if len(busy) == processes else []
-            if not results:
-                busy.append((child := Child(f"{__name__}:_answer_calls"), child.messages()))
-            busy[-1][0].send((function, arguments))
+            if len(callees) < processes:
+                callees.appendleft(Callee())
+            results = [callees[0].answer()] if callees[0].owes else []
+            callees[0].ask(function, *arguments)
+            callees.rotate(-1)
             yield from results
-        yield from [first_result() for _ in range(len(busy))]
+        yield from [callee.answer() for callee in callees]
     finally:
-        for child, _ in busy:
-            child.stop()
+        for callee in callees:
+            callee.stop()
 
 
 def _answer_calls(parent: Parent) -> None:

@@ -21,7 +21,7 @@ from auricle.corpus.storage.contents import Contents
 from auricle.corpus.storage.parquet import DamagedShard, ShardFile, write_shard
 from auricle.corpus.storage.store import Store
 from auricle.corpus.workers.watch import Watch
-from auricle.files import replacing
+from auricle.files import PARTIAL, replacing
 from auricle.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class ShardTask:
             due = _due(named, {place: result.entry for place, result in results.items()}, contents)
         work = store.work_folder(self.number)
         work.mkdir(exist_ok=True)
-        for left in work.glob(".*.partial"):
+        for left in work.glob(PARTIAL):
             left.unlink()
         with Journal(work / "journal") as journal:
             self._read(due, named, results, BatchEncoder(contents, settings, journal, watch))

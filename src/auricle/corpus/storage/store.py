@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from auricle.corpus.storage.card import card
 from auricle.corpus.storage.contents import Contents
 from auricle.errors import UsageError
-from auricle.files import PathLike, check_vacant, replacing, write_text
+from auricle.files import PARTIAL, PathLike, check_vacant, replacing, write_text
 from auricle.runtime.digest import text_digest
 
 
@@ -90,7 +90,7 @@ class Store:
 
     def sweep(self, finished: Collection[int]) -> None:
         """Remove what a kill left behind, just after a commit or inside a write. Call with the corpus's lock held."""
-        for left in self.private.glob(".*.partial"):
+        for left in self.private.glob(PARTIAL):
             left.unlink()
         for number in _numbered(self.private / "work"):
             if number in finished:

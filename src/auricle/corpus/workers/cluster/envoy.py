@@ -31,6 +31,4 @@ def run_task(version: str, order: bytes, mailbox: Any) -> tuple[str, Any]:
     if installed != f"auricle {version}":
         return node, f"{sys.executable} has {installed}, and the job needs {version}: install that on every node"
     carry_out = import_module("auricle.corpus.workers.cluster.node").carry_out
-    return node, carry_out(
-        pickle.loads(order), mailbox.post.remote
-    )
+    return node, carry_out(pickle.loads(order), mailbox.post.remote)
