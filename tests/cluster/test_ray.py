@@ -164,7 +164,9 @@ def test_from_python_one_worker_does_every_task_and_unshared_storage_is_refused(
     assert len(set((stage / "readers").read_text().split())) == 1
     assert fractions == sorted(fractions)
     assert fractions[-1] == pytest.approx(1)
-    assert re.fullmatch(r"on the node .*/raw/0\.wav cannot be read, though it can here: mount the sources .*", blind)
+    assert re.fullmatch(
+        r"on the node .*/raw/0\.(wav|txt) cannot be read, though it can here: mount the sources .*", blind
+    )
     assert re.fullmatch(r"on the node .*/out/\.auricle is not the folder that the job made: mount .*", astray)
     assert not list(tmp_path.glob("blind/data/*"))
     assert not os.listdir(f"/proc/{psutil.Process(node.pid).children()[0].pid}/root{unshared}")

@@ -70,9 +70,8 @@ def _open_with_libsndfile(file: BinaryIO) -> soundfile.SoundFile | None:
         sound = soundfile.SoundFile(os.dup(file.fileno()))
     except soundfile.LibsndfileError:
         return None
-    if (
-        sound.subtype.startswith(_SUBTYPES) or (one_page and sound.channels <= 2)
-    ) and 0 < sound.frames < _UNKNOWN_LENGTH:
+    suits = sound.channels <= 2 if one_page else sound.subtype.startswith(_SUBTYPES)  # it would keep Vorbis's order
+    if suits and 0 < sound.frames < _UNKNOWN_LENGTH:
         return sound
     sound.close()
     return None
