@@ -46,6 +46,8 @@ def speech(run):
                 if given is not hello:
                     yield _row(run, "speech", "`speak`", "command", given, speak(given, "--voice", "ann"), rivals)
             yield from first_audio(recordings, player, eager)
+        timed[long.label] = player.time("stream", long)  # which is what the server does
+        yield _row(run, "speech", "`speak`", "Python, streamed", long, timed[long.label])
         streamed = run.typical(partial(player.call, "stream", sentence.items), within=2.5)
     direct = [(given, Rival("no HTTP", timed[given.label][0])) for given in (hello, long)]
     yield from over_http(run, direct, sentence, streamed)

@@ -66,7 +66,7 @@ def decode(
 
     rows = ((row, stems(row["id"])) for row in islice(corpus.rows(["id", "duration", column]), total))
     files, hours = 0, 0.0
-    for done, seconds in enumerate(spread(write, rows, codec.settings.threads), 1):
+    for done, seconds in enumerate(spread(write, rows, codec.calls_at_once()), 1):
         files, hours = files + (seconds is not None), hours + (seconds or 0) / 3600
         if on_progress:
             on_progress(Progress(done / total, hours))

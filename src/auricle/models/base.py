@@ -121,8 +121,12 @@ class Codec(Model):
     def decode(self, frames: Array | list[Array]) -> Audio | list[Audio]:
         """Decode what `encode` gave. A list of arrays gives a list."""
         if isinstance(frames, list) and all(getattr(item, "ndim", 0) == 2 for item in frames):
-            return list(spread(self._decode, frames, self.settings.threads))
+            return list(spread(self._decode, frames, self.calls_at_once()))
         return self._decode(frames)
+
+    def calls_at_once(self) -> int:
+        """How many clips or windows to run side by side."""
+        return self.settings.threads
 
     def keep_codebooks(self, count: int | None) -> int:
         """Check the `codebooks` option."""

@@ -81,9 +81,9 @@ class Same(Codec):
             (samples,) = self._decoder(frames.take(reads, axis=0, mode="clip"), real, *reach.tables([window]))
             return samples[(wanted.start - window.start) * FRAME :][: len(wanted) * FRAME]
 
-        return spread(decode, self._cut(Window(0, total, total)), self._streams())
+        return spread(decode, self._cut(Window(0, total, total)), self.calls_at_once())
 
-    def _streams(self) -> int:
+    def calls_at_once(self) -> int:
         return large_calls_at_once(self.settings.threads) if self._banded else self.settings.threads
 
     def _whole(self, frames: int) -> int:
@@ -93,7 +93,7 @@ class Same(Codec):
     def _encode_parts(self, parts: Sequence[Part]) -> list[Array]:
         cut = [[(clip, window) for window in self._cut(whole)] for clip, whole in parts]
         calls = batches((part for own in cut for part in own), lambda part: len(part[1]), self.call_frames)
-        latents = spread(self._encode_call, calls, self._streams())
+        latents = spread(self._encode_call, calls, self.calls_at_once())
         return rejoin((window for call in latents for window in call), map(len, cut))
 
     def _cut(self, whole: Window) -> list[Window]:
