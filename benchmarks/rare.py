@@ -31,19 +31,11 @@ SCRIPT_SAMPLES = 12_582_912  # Stable Audio's script pads every clip to this
 
 
 def hours(run):
-    """Whether memory grows with a recording's length."""
-
-    def rows():
-        cleaner = f"metricgan-plus={run.stand_in('metricgan-plus')}"
-        for length, form, command, flags in [
-            (3 * 3600, (".wav", 48_000, 2), "encode", ["--to", "mimi", "--to", "whisper-mel"]),
-            (3600, (".flac", 16_000, 1), "clean", ["--model", cleaner]),
-        ]:
-            for given in run.recordings.file(1, form), run.recordings.file(run.size(run.size(length)), form):
-                taken, memory = run.command(command, given.path, "-o", f"{run.new_path()}/", *flags, *CPU)
-            yield f"`{command}`", given.label, f"{taken:.1f}", f"{memory:,.0f}"
-
-    print_table(["Command", "Recording", "Seconds", "Peak MB"], rows())
+    """Whether `clean`'s memory grows with a recording's length."""
+    cleaner, form = f"metricgan-plus={run.stand_in('metricgan-plus')}", (".flac", 16_000, 1)
+    for given in run.recordings.file(1, form), run.recordings.file(run.size(run.size(3600)), form):
+        taken, memory = run.command("clean", given.path, "-o", f"{run.new_path()}/", "--model", cleaner, *CPU)
+    print_table(["Recording", "Seconds", "Peak MB"], [[given.label, f"{taken:.1f}", f"{memory:,.0f}"]])
 
 
 def script(run):
