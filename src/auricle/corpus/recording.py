@@ -3,10 +3,11 @@
 import os
 import zlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from auricle.files import read_text
+from auricle.files import read_text, sha256_of
 
 MAX_TEXT_CHARACTERS = 16 << 20
 DURATION_SLACK = 0.1  # seconds by which a manifest's rounded or estimated duration may miss the file's end
@@ -179,6 +180,13 @@ class Entry(NamedTuple):
         untouched = recording.stamp in (self.stamp, None) and not recording.fault
         same = untouched and self.labels == recording.labels and self.is_cut_for(recording, min_seconds)
         return not (self.settled and same) or (self.lacks(columns) and recording.stamp is not None)
+
+
+def hash_of(path: str) -> str | None:
+    """The file's SHA-256, or None if it cannot be read."""
+    with suppress(OSError):
+        return sha256_of(path) if os.path.isfile(path) else None
+    return None
 
 
 def source_checksum(source: str) -> int:

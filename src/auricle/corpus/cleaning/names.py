@@ -11,10 +11,10 @@ import numpy as np
 
 from auricle.audio.arrays import Array
 from auricle.corpus.cleaning.folder import CleanFolder, Item
-from auricle.corpus.cleaning.notes import Note, hash_of
+from auricle.corpus.cleaning.notes import Note
 from auricle.corpus.destination import folded, stem_of
 from auricle.corpus.packed import KeyIndex, Packed
-from auricle.corpus.recording import Recording, printable
+from auricle.corpus.recording import Recording, hash_of, printable
 
 Namer = Callable[[Recording], str]
 
@@ -71,7 +71,7 @@ def _moved(recordings: Packed[Recording], notes: Packed[Note], known: Array, nam
         recording = recordings[index]
         name = folded(_wanted(recording, name_of))
         if recording.stamp and by_size.find((name, recording.stamp.size)):  # only then is the file worth reading
-            found = spare[[at // 2 for at in by_hash.find((name, *recording.place[1:], hash_of(recording)))]]
+            found = spare[[at // 2 for at in by_hash.find((name, *recording.place[1:], hash_of(recording.path)))]]
             if same := found[free[found]].tolist():
                 moved[index] = min(same, key=lambda number: (len(notes[number].stem), notes[number].stem))
                 free[moved[index]] = False

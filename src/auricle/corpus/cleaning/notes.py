@@ -7,14 +7,12 @@ import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from auricle.corpus.destination import folded
 from auricle.corpus.packed import KeyIndex, Packed
-from auricle.corpus.recording import Place, Recording
-from auricle.files import sha256_of
+from auricle.corpus.recording import Place, Recording, hash_of
 
 _OWN_FILE = f"done-{uuid.uuid4().hex}.jsonl"
 _NUMBER, _NONE = (int, float), type(None)
@@ -54,13 +52,7 @@ class Note(NamedTuple):
         if not stamp or (self.offset, self.duration, self.size) != (recording.offset, recording.duration, stamp.size):
             return False
         untouched = (self.real_path, self.mtime_ns) == (recording.real_path, stamp.mtime_ns)
-        return untouched or hash_of(recording) == self.sha256
-
-
-def hash_of(recording: Recording) -> str | None:
-    with suppress(OSError):
-        return sha256_of(recording.path)
-    return None
+        return untouched or hash_of(recording.path) == self.sha256
 
 
 def write_note(folder: Path, note: Note) -> None:

@@ -1,19 +1,16 @@
 """Recognise this run's recordings among those that a corpus knows, and see that no id stands for two things."""
 
-import os
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 
 from auricle.corpus.packed import KeyIndex, Packed
-from auricle.corpus.recording import Entry, Recording, source_checksum
+from auricle.corpus.recording import Entry, Recording, hash_of, source_checksum
 from auricle.corpus.storage.contents import Contents
 from auricle.errors import UsageError
-from auricle.files import sha256_of
 
 Slot = tuple[int, int]  # a shard's number, and a place in it
 NO_SHARD = -1
@@ -55,10 +52,10 @@ class Matching:
             if entry.covers(recording):
                 self._adopt_id(index, recording, entry)
                 self._take_over(index, recording, other, entry)
-        hash_of = lru_cache(1024)(_hash_of)
+        hashed = lru_cache(1024)(hash_of)
         for index, recording, other, entry in self._alike(lambda each: (each.id, None if each.own_id else each.offset)):
             if entry.rows and (
-                (entry.path != recording.path and hash_of(recording.path) not in (entry.sha256, None))
+                (entry.path != recording.path and hashed(recording.path) not in (entry.sha256, None))
                 or (not entry.covers(recording) and entry.source != source_checksum(recording.source))
             ):
                 held = f"{entry.path} from {entry.offset:g} s, which is in the corpus,"
@@ -111,12 +108,6 @@ class Matching:
     def _assign(self, index: int, recording: Recording, slot: Slot, entry: Entry) -> None:
         self.shards[index], self.places[index] = slot
         self.stale[index] = entry.is_stale(recording, self._contents.outputs, self._contents.min_seconds)
-
-
-def _hash_of(path: str) -> str | None:
-    with suppress(OSError):
-        return sha256_of(path) if os.path.isfile(path) else None
-    return None
 
 
 def _check_ids(everything: Iterable[Recording | Entry]) -> None:

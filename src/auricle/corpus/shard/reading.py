@@ -35,7 +35,7 @@ class Reading:
         try:
             if recording is None:
                 assert before
-                if self._source.stamp is None or not before.entry.lacks(self._contents.outputs):
+                if self._source.stamp is None:
                     return before
                 if not self._is_same_audio(before.entry):
                     raise AudioError("changed", "it cannot get the new column until its source is named again")

@@ -75,6 +75,7 @@ class ShardTask:
         has_rows = bool(damaged) or any(before[place].rows for place in due if place in before)
         if old is not None and has_rows:
             results |= stored_results(old, damaged)
+        if damaged:  # their recordings are due too
             due = _due(named, {place: result.entry for place, result in results.items()}, contents)
         work = store.work_folder(self.number)
         work.mkdir(exist_ok=True)
