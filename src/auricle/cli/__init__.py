@@ -66,6 +66,10 @@ def commands() -> None:
       auricle decode corpus/ -o heard/ --from mimi
 
     \b
+    Every option that names weights takes NAME, NAME=CHECKPOINT or CHECKPOINT. `auricle models` lists the names.
+    A CHECKPOINT is a hub id (OWNER/NAME or OWNER/NAME@REVISION), a folder, or a file of weights.
+
+    \b
     Shell completion (for zsh or fish, put its name in place of bash):
       eval "$(_AURICLE_COMPLETE=bash_source auricle)"
     """

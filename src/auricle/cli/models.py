@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from auricle.cli.options import complete_model, runtime_options
-from auricle.models.table import GROUPS, MODELS, RECOGNIZERS, parse_model
+from auricle.models.table import COMPONENTS, GROUPS, MODELS, RECOGNIZERS
 
 
 @click.group("models", invoke_without_command=True)
@@ -25,6 +25,7 @@ def command(context: click.Context) -> None:
             (name, f"{row.output}, with --transcribe", row.default_checkpoint or "", row.licence)
             for name, row in RECOGNIZERS.items()
         ]
+        rows += [(name, row.output, row.default_checkpoint or "", row.licence) for name, row in COMPONENTS.items()]
         print_table([("NAME", "ONE CLIP BECOMES", "DEFAULT CHECKPOINT", "LICENCE"), *rows])
 
 
@@ -46,7 +47,7 @@ def check(target: str, recording: str | None, **options: Any) -> None:
     """
     from auricle.models.check import check_model
 
-    trials = check_model(*parse_model(target), recording, **options)
+    trials = check_model(target, recording, **options)
     rows = [(name, f"{speed:,.1f}x real time" if speed else "", comparison) for name, speed, comparison in trials]
     print_table([("PRECISION", "SPEED", "AGAINST TORCH F32"), *rows])
 

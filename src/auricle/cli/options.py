@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import click
 
-from auricle.models.table import GROUPS, MODELS
+from auricle.models.table import COMPONENTS, GROUPS, MODELS, RECOGNIZERS
+from auricle.runtime.checkpoints.checkpoint import path_exists
 from auricle.runtime.choices import BACKENDS, DEVICES, PRECISIONS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -45,11 +47,28 @@ moved_checkpoint_option = click.option(
 
 
 class OptionalValues(click.Command):
-    """A command whose options made by `optional_value` take a value only after "=", so none swallows a SOURCE."""
+    """A command whose options made by `optional_value` never swallow a SOURCE.
+
+    Their value follows "=". After a space it is a value only if it cannot be a SOURCE.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         bare = {name for each in self.params if (each.metavar or "").startswith("[=") for name in each.opts}
-        return super().parse_args(ctx, [f"{word}=" if word in bare else word for word in args])
+        has_sources = any(isinstance(each, click.Argument) for each in self.params)
+
+        def is_value(word: str) -> bool:
+            return _is_weights(word) if has_sources else not word.startswith("-")
+
+        pairs = pairwise([*args, "--"])
+        words = [f"{word}=" if word in bare and not is_value(following) else word for word, following in pairs]
+        return super().parse_args(ctx, words)
+
+
+def _is_weights(word: str) -> bool:
+    """Whether a word is a file of weights, or starts with a model's name and is no file or folder."""
+    if word.endswith((".safetensors", ".ckpt", ".onnx")) and not word.startswith("-"):  # a .bin may hold sound
+        return True
+    return word.partition("=")[0] in MODELS | RECOGNIZERS | COMPONENTS and not path_exists(word)
 
 
 def optional_value(name: str, metavar: str, help: str) -> Callable[[Command], Command]:
@@ -63,8 +82,8 @@ def speech_step_options(command: Command) -> Command:
         click.option("--language", metavar="CODE", help="The language of this run's speech, such as de, if known."),
         click.option(
             "--fallback",
-            metavar="whisper=CHECKPOINT",
-            help="For languages that Parakeet lacks. Default: whisper-small.",
+            metavar="CHECKPOINT",
+            help="The Whisper for languages that Parakeet lacks. Default: whisper-small.",
         ),
         optional_value("--diarize", "CHECKPOINT", "Tell speakers apart. CHECKPOINT is the CAM++ that compares voices."),
         click.option("--num-speakers", type=click.IntRange(min=1), metavar="N", help="In each recording, if known."),

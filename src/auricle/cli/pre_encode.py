@@ -11,7 +11,7 @@ from auricle.cli.progress import showing_progress
 @click.command("pre-encode")
 @click.option(
     "--model",
-    type=click.Choice(["same-s", "same-l"]),
+    metavar="NAME[=CHECKPOINT]",
     default="same-l",
     help="same-s for the small models, and same-l, the default, for medium.",
 )
@@ -28,7 +28,7 @@ from auricle.cli.progress import showing_progress
 @click.option(
     "--batch_size", type=click.IntRange(min=1), metavar="N", expose_value=False, help="Accepted; batching is automatic."
 )
-@click.option("--checkpoint", help="A hub id or folder: the autoencoder, or a whole Stable Audio 3 model.")
+@click.option("--checkpoint", metavar="CHECKPOINT", help="The autoencoder, or a whole Stable Audio 3 model.")
 @runtime_options
 def command(model: str, data_dir: str, output_path: str, **options: Any) -> None:
     """Write the latents that Stable Audio 3's trainer reads.

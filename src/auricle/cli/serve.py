@@ -27,7 +27,7 @@ from auricle.server.limits import DEFAULT_MAX_REQUESTS
 @click.option("--allow-origin", "origins", multiple=True, metavar="ORIGIN", help="Let in this site's pages. Repeats.")
 @click.option("--only", type=click.Choice(["speech", "transcription"]), help="Serve one of the two APIs.")
 @optional_value("--transcribe", "NAME[=CHECKPOINT]", "Load the recogniser at the start: parakeet, or whisper.")
-@click.option("--fallback", metavar="whisper=CHECKPOINT", help="For languages that Parakeet lacks.")
+@click.option("--fallback", metavar="CHECKPOINT", help="The Whisper for languages that Parakeet lacks.")
 @optional_value("--diarize", "CHECKPOINT", "Load what tells speakers apart at the start. CHECKPOINT is a CAM++.")
 @model_options
 def command(host: str, port: int, api_key: str | None, origins: tuple[str, ...], **options: Any) -> None:

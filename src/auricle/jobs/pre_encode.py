@@ -16,6 +16,8 @@ from auricle.jobs.export import stable_audio
 from auricle.jobs.export.base import Exported, ExportOptions
 from auricle.jobs.progress import OnProgress
 from auricle.models import load
+from auricle.models.choice import choose, with_checkpoint
+from auricle.models.table import MODELS
 from auricle.sources.find import Found, find_segments
 from auricle.sources.folder import file_segment
 from auricle.sources.options import FILES, SourceOptions
@@ -46,12 +48,14 @@ def pre_encode(
     if not os.path.isdir(source):
         raise UsageError(f"--data_dir {os.fspath(data_dir)!r} is not a folder")
     found = _find(source)
-    chosen = load(model, options.checkpoint, precision=options.precision, device="cpu")
+    able = {name: MODELS[name] for name in stable_audio.MODELS}
+    choice = with_checkpoint(choose(model, able, "give Stable Audio's latents"), options.checkpoint)
+    target, options = str(choice), replace(options, checkpoint=choice.checkpoint and choice.checkpoint.source)
+    chosen = load(target, precision=options.precision, device="cpu")
     assert chosen.weights
     stable_audio.check_destination(out, chosen, options)
     # One corpus for each model, so that a run that was stopped for having the wrong one binds the next to nothing.
-    corpus = out / _CORPORA / f"{model}-{chosen.settings.precision}-{chosen.weights.digest[:12]}"
-    target = model + ("" if options.checkpoint is None else f"={os.fspath(options.checkpoint)}")
+    corpus = out / _CORPORA / f"{chosen.name}-{chosen.settings.precision}-{chosen.weights.digest[:12]}"
     running = EncodeOptions(target, **{name: getattr(options, name) for name in _RUNTIME_OPTIONS})
     summary = Job(corpus, running, lambda *_, **more: found).run(on_progress)
     skips = [skip._replace(detail=skip.detail.removesuffix(ROWS_KEPT)) for skip in summary.skips]

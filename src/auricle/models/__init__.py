@@ -20,7 +20,7 @@ _cache_lock = threading.Lock()
 
 
 def load(
-    name: str,
+    name: "PathLike",
     checkpoint: "PathLike | None" = None,
     *,
     precision: str = "auto",
@@ -29,13 +29,18 @@ def load(
     backend: str = "auto",
     **options: Any,
 ) -> "Model":
-    """Load a model by name, from a hub id or a folder; by default from where it is published.
+    """Load a model by name, from a hub id, a folder or a file; by default from where it is published.
 
     `options` are the model's own, such as `codebooks=8` for a codec.
     """
+    from auricle.models.choice import choose_model, with_checkpoint
     from auricle.runtime.settings import Settings
 
-    return create(name, checkpoint, Settings.choose(precision, device, threads, backend), **options)
+    return create(
+        *with_checkpoint(choose_model(name), checkpoint),
+        Settings.choose(precision, device, threads, backend),
+        **options,
+    )
 
 
 def implementation_of(name: str) -> "type[Model]":
@@ -44,17 +49,13 @@ def implementation_of(name: str) -> "type[Model]":
 
 def create(name: str, checkpoint: "PathLike | Checkpoint | None", settings: "Settings", **options: Any) -> "Model":
     """`load`, with the settings already chosen."""
-    from auricle.runtime.checkpoints.checkpoint import Checkpoint
+    from auricle.models.choice import checkpoint_for
 
     info = model_info(name)
     if unknown := set(options) - set(info.options):
         raise UsageError(f"{name} has no option {', '.join(sorted(unknown))}")
-    if info.default_checkpoint is None and checkpoint is not None:
-        raise UsageError(f"{name} has no weights, so it takes no checkpoint")
-    if checkpoint is None:
-        checkpoint = Checkpoint(info.default_checkpoint) if info.default_checkpoint else None
-    elif not isinstance(checkpoint, Checkpoint):
-        checkpoint = Checkpoint.at(checkpoint)
+    if info.default_checkpoint or checkpoint is not None:
+        checkpoint = checkpoint_for(name, checkpoint)
     model = implementation_of(name)(name, checkpoint, settings, **options)
     model.options = options
     return model

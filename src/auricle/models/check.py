@@ -15,6 +15,7 @@ from auricle.audio.read import open_audio
 from auricle.files import PathLike
 from auricle.models import create
 from auricle.models.base import Model
+from auricle.models.choice import choose, choose_recognizer
 from auricle.models.recognizer import create_recognizer
 from auricle.models.table import MODELS, RECOGNIZERS
 from auricle.runtime.choices import PRECISIONS
@@ -33,8 +34,7 @@ class Trial(NamedTuple):
 
 
 def check_model(
-    name: str,
-    checkpoint: PathLike | None,
+    target: str,
     recording: PathLike | None,
     precision: str,
     device: str,
@@ -42,16 +42,15 @@ def check_model(
     backend: str = "auto",
     transcribe: bool = False,
 ) -> Iterator[Trial]:
-    """With `transcribe`, `name` is a recogniser's even if another model has it too."""
+    """With `transcribe`, the name in `target` is a recogniser's even if another model has it too."""
     settings = Settings.choose(precision, device, threads, backend)
+    choice = choose_recognizer(target) if transcribe else choose(target, RECOGNIZERS | MODELS, "have a check")
     audio = voice_like() if recording is None else _start_of(recording)
-    transcribe |= name in RECOGNIZERS and name not in MODELS
+    transcribe |= choice.name not in MODELS
     compare = _compare_tokens if transcribe else _compare
 
     def make(settings: Settings) -> Model:
-        if transcribe:
-            return create_recognizer(name if checkpoint is None else f"{name}={checkpoint}", settings)
-        return create(name, checkpoint, settings)
+        return create_recognizer(str(choice), settings) if transcribe else create(*choice, settings)
 
     def run(settings: Settings) -> tuple[Array, float]:
         model = make(settings)

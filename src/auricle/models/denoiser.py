@@ -1,5 +1,6 @@
 """The base class of the denoisers, and `auricle.clean`."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -13,10 +14,11 @@ from auricle.audio.arrays import Array, Floats, peak_of
 from auricle.audio.convert import AudioFormat
 from auricle.audio.stream import mono_at, overlapping
 from auricle.errors import UsageError
-from auricle.models import cached_model, create, implementation_of
+from auricle.files import PathLike
+from auricle.models import cached_model, create
 from auricle.models.base import Model, OutputSpec
 from auricle.models.check import voice_like
-from auricle.models.table import parse_model
+from auricle.models.choice import choose_denoiser
 from auricle.models.windows import batches
 from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.parallel.cores import parallel_map
@@ -69,28 +71,25 @@ def _join(pieces: Iterable[Floats]) -> Iterator[Floats]:
         yield tail
 
 
-def load_denoiser(target: str, settings: Settings) -> Denoiser:
+def load_denoiser(target: PathLike, settings: Settings) -> Denoiser:
     """The denoiser that `NAME[=CHECKPOINT]` names, through the cache of loaded models."""
-    name, checkpoint = parse_model(target)
-    if not issubclass(implementation_of(name), Denoiser):
-        raise UsageError(f"{name} does not clean audio: use {DEFAULT_DENOISER}")
-    return cast(Denoiser, cached_model(create(name, checkpoint, settings)))
+    return cast(Denoiser, cached_model(create(*choose_denoiser(target), settings)))
 
 
 def load_fastest_denoiser(
-    target: str, precision: str, device: str, threads: int | None, backend: str = "auto"
+    target: PathLike, precision: str, device: str, threads: int | None, backend: str = "auto"
 ) -> Denoiser:
     """`load_denoiser` with a user's options, where "auto" is the fastest precision that sounds the same."""
     settings = Settings.choose(precision, device, threads, backend)
     return load_denoiser(target, fastest_settings(target, settings) if precision == "auto" else settings)
 
 
-def fastest_settings(target: str, exact: Settings) -> Settings:
+def fastest_settings(target: PathLike, exact: Settings) -> Settings:
     """`exact`, in the fastest precision in which this denoiser sounds the same."""
     return fastest_for_audio(exact, load_denoiser(target, exact).recipes, partial(_trial_sound, target))
 
 
-def _trial_sound(target: str, settings: Settings) -> Array:
+def _trial_sound(target: PathLike, settings: Settings) -> Array:
     return load_denoiser(target, settings).encode(voice_like())
 
 
@@ -110,12 +109,12 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def clean(audio: AudioLike, model: str | Denoiser = ..., **options: Unpack[_Options]) -> Audio: ...  # type: ignore[overload-overlap]
+def clean(audio: AudioLike, model: PathLike | Denoiser = ..., **options: Unpack[_Options]) -> Audio: ...  # type: ignore[overload-overlap]
 @overload
-def clean(audio: Sequence[AudioLike], model: str | Denoiser = ..., **options: Unpack[_Options]) -> list[Audio]: ...
+def clean(audio: Sequence[AudioLike], model: PathLike | Denoiser = ..., **options: Unpack[_Options]) -> list[Audio]: ...
 def clean(
     audio: AudioLike | Sequence[AudioLike],
-    model: str | Denoiser = DEFAULT_DENOISER,
+    model: PathLike | Denoiser = DEFAULT_DENOISER,
     *,
     normalize: bool = False,
     precision: str = "auto",
@@ -128,7 +127,7 @@ def clean(
     `model` is `NAME[=CHECKPOINT]`, or a model from `auricle.load`. The level is kept, unless `normalize` brings each
     clip's peak to 1. Any number of threads may call this at once.
     """
-    if isinstance(model, str):
+    if isinstance(model, str | os.PathLike):
         model = load_fastest_denoiser(model, precision, device, threads, backend)
     elif not isinstance(model, Denoiser):
         given = model.name if isinstance(model, Model) else type(model).__name__

@@ -12,8 +12,9 @@ from auricle.audio.arrays import Array, Floats
 from auricle.audio.convert import AudioFormat
 from auricle.models import cached_model
 from auricle.models.base import Model, OutputSpec
-from auricle.models.table import parse_model, recognizer_info
-from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
+from auricle.models.choice import checkpoint_for, choose_recognizer
+from auricle.models.table import RECOGNIZERS
+from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.settings import Settings
 
 RATE = 16_000
@@ -69,10 +70,9 @@ class Recognizer(Model):
 
 def create_recognizer(target: str, settings: Settings) -> Recognizer:
     """The recogniser that `NAME[=CHECKPOINT]` names. Its files are fetched, and no network is loaded yet."""
-    name, source = parse_model(target)
-    row = recognizer_info(name)
-    checkpoint = Checkpoint(cast(str, row.default_checkpoint)) if source is None else Checkpoint.at(source)
-    return cast(Recognizer, resolve_name(row.implementation)(name, checkpoint, settings))
+    name, checkpoint = choose_recognizer(target)
+    row = RECOGNIZERS[name]
+    return cast(Recognizer, resolve_name(row.implementation)(name, checkpoint_for(name, checkpoint, row), settings))
 
 
 def load_recognizer(target: str, settings: Settings, fastest: bool = False) -> Recognizer:

@@ -1,7 +1,6 @@
 """The one table of model names. Adding a model is one folder and one row here."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from auricle.errors import UsageError
 
@@ -10,24 +9,34 @@ from auricle.errors import UsageError
 class ModelInfo:
     """One row of the table."""
 
-    implementation: str  # "module:Class", a `Model`
+    implementation: str  # "module:Class"
     default_checkpoint: str | None  # a hub id; None for a model that has no files
     output: str  # what one clip becomes, in words
     licence: str  # of the published weights
     options: tuple[str, ...] = ()  # keyword arguments that the class takes
+    model_type: str | None = None  # in its config.json, by which a checkpoint that is given with no name is known
 
 
 _STABILITY = "Stability AI Community License"
+_CLEANED_AUDIO = "cleaned audio"
 
 MODELS = {
     "mimi": ModelInfo(
-        "auricle.models.mimi.model:Mimi", "kyutai/mimi", "codes [frames, 32]", "CC BY 4.0", ("codebooks",)
+        "auricle.models.mimi.model:Mimi", "kyutai/mimi", "codes [frames, 32]", "CC BY 4.0", ("codebooks",), "mimi"
     ),
     "whisper-mel": ModelInfo(
-        "auricle.models.whisper:WhisperMel", "openai/whisper-base", "log-mel [frames, mels]", "Apache-2.0"
+        "auricle.models.whisper:WhisperMel",
+        "openai/whisper-base",
+        "log-mel [frames, mels]",
+        "Apache-2.0",
+        model_type="whisper",
     ),
     "whisper": ModelInfo(
-        "auricle.models.whisper:Whisper", "openai/whisper-base", "encoder states [frames, width]", "Apache-2.0"
+        "auricle.models.whisper:Whisper",
+        "openai/whisper-base",
+        "encoder states [frames, width]",
+        "Apache-2.0",
+        model_type="whisper",
     ),
     "moss": ModelInfo(
         "auricle.models.moss_codec:MossCodec",
@@ -35,6 +44,7 @@ MODELS = {
         "codes [frames, 16]",
         "Apache-2.0",
         ("codebooks",),
+        "moss-audio-tokenizer",
     ),
     "same-s": ModelInfo("auricle.models.same.model:Same", "stabilityai/SAME-S", "latents [frames, 256]", _STABILITY),
     "same-l": ModelInfo("auricle.models.same.model:Same", "stabilityai/SAME-L", "latents [frames, 256]", _STABILITY),
@@ -54,43 +64,49 @@ MODELS = {
     "metricgan-plus": ModelInfo(
         "auricle.models.metricgan.model:MetricGanPlus",
         "speechbrain/metricgan-plus-voicebank",
-        "cleaned audio",
+        _CLEANED_AUDIO,
         "Apache-2.0",
     ),
 }
+DENOISERS = {name: row for name, row in MODELS.items() if row.output == _CLEANED_AUDIO}
 
 # The speech recognisers have names of their own: here "whisper" is the whole model, and above its encoder alone.
 RECOGNIZERS = {
-    "parakeet": ModelInfo("auricle.models.parakeet:Parakeet", "nvidia/parakeet-tdt-0.6b-v3", "timed text", "CC BY 4.0"),
+    "parakeet": ModelInfo(
+        "auricle.models.parakeet:Parakeet",
+        "nvidia/parakeet-tdt-0.6b-v3",
+        "timed text",
+        "CC BY 4.0",
+        model_type="parakeet_tdt",
+    ),
     "whisper": ModelInfo(
-        "auricle.models.whisper:WhisperRecognizer", "openai/whisper-small", "timed text", "Apache-2.0"
+        "auricle.models.whisper:WhisperRecognizer",
+        "openai/whisper-small",
+        "timed text",
+        "Apache-2.0",
+        model_type="whisper",
     ),
 }
 DEFAULT_RECOGNIZER = "parakeet"
+
+# The networks that only one feature runs. Their names serve where that feature's weights are given.
+COMPONENTS = {
+    "campplus": ModelInfo(
+        "auricle.models.glm.speaker.cells:CellEmbedder",
+        "csukuangfj/speaker-embedding-models",
+        "speakers, with --diarize",
+        "Apache-2.0",
+    ),
+    "moss-tts": ModelInfo(
+        "auricle.models.moss_tts.model:MossTts", "OpenMOSS-Team/MOSS-TTS-Nano", "a voice, with speak", "Apache-2.0"
+    ),
+}
 
 # Names that stand for several models in `--to`. A checkpoint given to the group goes to each that has files.
 GROUPS: dict[str, tuple[str, ...]] = {"glm": ("glm-tokens", "glm-speaker", "glm-mel")}
 
 
-def parse_model(given: str) -> tuple[str, str | None]:
-    """The name and the checkpoint in a user's `NAME[=CHECKPOINT]`."""
-    name, equals, checkpoint = given.partition("=")
-    return name, checkpoint if equals else None
-
-
 def model_info(name: str) -> ModelInfo:
-    if name in GROUPS:
-        raise UsageError(f"{name!r} stands for several models: name one of {', '.join(GROUPS[name])}")
-    if name in RECOGNIZERS and name not in MODELS:
-        raise UsageError(f"{name} is a speech recogniser: name it in --transcribe, or in auricle.transcribe")
     if name not in MODELS:
-        near = get_close_matches(name.lower(), MODELS, n=1)
-        hint = f"Did you mean {near[0]!r}?" if near else f"The models are {', '.join(MODELS)}."
-        raise UsageError(f"there is no model named {name!r}. {hint}")
+        raise UsageError(f"there is no model named {name!r}. The models are {', '.join(MODELS)}.")
     return MODELS[name]
-
-
-def recognizer_info(name: str) -> ModelInfo:
-    if name not in RECOGNIZERS:
-        raise UsageError(f"there is no speech recogniser named {name!r}: use {' or '.join(RECOGNIZERS)}")
-    return RECOGNIZERS[name]

@@ -12,8 +12,9 @@ from auricle.audio import Audio, AudioLike
 from auricle.audio.arrays import Array
 from auricle.errors import UsageError
 from auricle.files import PathLike
+from auricle.models.choice import checkpoint_for
 from auricle.models.moss_codec.sizes import CHANNELS, RATE
-from auricle.models.moss_tts.model import PUBLISHED, MossTts
+from auricle.models.moss_tts.model import MossTts
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.runtime.settings import Settings
 from auricle.speech.chunks import has_words, split_text
@@ -66,7 +67,7 @@ class TTS:
         check_weight_type("weight_type", weight_type, self._settings)
         check_weight_type("global_weight_type", global_weight_type, self._settings)
         check_weight_type("local_frame_weight_type", local_frame_weight_type, self._settings)
-        self._checkpoint = Checkpoint(PUBLISHED) if checkpoint is None else Checkpoint.at(checkpoint)
+        self._checkpoint = checkpoint_for("moss-tts", checkpoint)
         self._prompter = MossTts(self._checkpoint, self._settings, self._settings).prompter
         exact = replace(self._settings, precision="f32")  # voices are encoded as upstream encodes them
         self.codec = load_codec(codec or _bundled_codec(self._checkpoint), exact)
@@ -184,7 +185,7 @@ class TTS:
 
 def _bundled_codec(checkpoint: Checkpoint) -> str | None:
     """Return the codec's folder inside a checkpoint that has audio.cpp's layout."""
-    folder = os.path.join(checkpoint.source, "audio_tokenizer")
+    folder = os.path.join(checkpoint.repository, "audio_tokenizer")
     return folder if checkpoint.is_local and os.path.isdir(folder) else None
 
 

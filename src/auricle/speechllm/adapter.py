@@ -27,7 +27,7 @@ def model_settings(config: Config) -> dict[str, Any]:
 
 def write_adapter(path: Path, tensors: Mapping[str, Tensor], config: Config) -> None:
     settings = model_settings(config)
-    settings |= {key: Checkpoint.at(settings[key]).source for key in ("llm_id", "encoder_id")}  # usable from anywhere
+    settings |= {key: config.checkpoint(key).source for key in ("llm_id", "encoder_id")}  # usable from anywhere
     named = {_PREFIX + name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     with replacing(path) as temporary:
         temporary.write_bytes(save(named, {_CONFIG_KEY: json.dumps(settings)}))  # save_file would make it private
@@ -35,9 +35,7 @@ def write_adapter(path: Path, tensors: Mapping[str, Tensor], config: Config) -> 
 
 def read_adapter(source: PathLike) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and the settings in a file, a folder or a hub repository: auricle's, or upstream's `model.ckpt`."""
-    path = Path(source).expanduser()
-    if not path.is_file():
-        path = Checkpoint.at(source).file(ADAPTER_NAME, "model.ckpt")
+    path = Checkpoint.at(source).weights(ADAPTER_NAME, "model.ckpt").files[0]
     try:
         if path.suffix == ".safetensors":
             with safe_open(path, "pt") as file:

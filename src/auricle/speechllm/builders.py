@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from auricle.errors import AuricleError
+from auricle.errors import AuricleError, UsageError
 from auricle.models.whisper.mel import whisper_config
-from auricle.runtime.checkpoints.checkpoint import Checkpoint
+from auricle.runtime.checkpoints.checkpoint import USUAL_WEIGHTS, Checkpoint
 from auricle.speechllm.collator import DEFAULT_PLACEHOLDER, Collator
 from auricle.speechllm.config import Config
 from auricle.speechllm.dataset import AudioTextDataset
@@ -16,6 +16,8 @@ def pretrained(auto_class: Any, llm_id: str, **options: Any) -> Any:
     """`from_pretrained`, with no remote code, and no traceback for a model that cannot be had."""
     checkpoint = Checkpoint.at(llm_id)
     checkpoint.file("config.json")  # which says what to do if the hub refuses
+    if checkpoint.named_file and checkpoint.named_file != checkpoint.file(*USUAL_WEIGHTS):
+        raise UsageError(f"transformers would load another file than {llm_id}: name the LLM's folder")
     try:
         return auto_class.from_pretrained(
             checkpoint.repository, revision=checkpoint.revision, trust_remote_code=False, **options
@@ -44,5 +46,5 @@ def make_collator(config: Config, tokenizer: Any, mels: int | None = None, **opt
     keys = "audio_locator", "max_seq_length", "max_audio_seconds", "truncate", "channel", "corpus"
     settings: dict[str, Any] = {key: getattr(config, key) for key in keys} | {"column": config.corpus_column}
     settings["placeholder_token"] = config.placeholder_token or default  # any will do, as its embedding is overwritten
-    mels = mels or whisper_config(Checkpoint.at(config.encoder_id))["num_mel_bins"]
+    mels = mels or whisper_config(config.checkpoint("encoder_id"))["num_mel_bins"]
     return Collator(tokenizer, mels, n_downsample=config.n_downsample, **settings | options)

@@ -13,6 +13,8 @@ from typing import Any, get_args, get_origin
 
 from auricle.errors import UsageError
 from auricle.files import PathLike
+from auricle.models.choice import checkpoint_for
+from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.speechllm import require_extra
 
 log = logging.getLogger(__name__)
@@ -103,6 +105,10 @@ class Config:
             raise UsageError("the two betas and lora_dropout must each be at least 0 and under 1")
         if not self.max_epochs * self.max_steps or self.max_epochs == self.max_steps == -1:
             raise UsageError("max_epochs and max_steps must be above 0, though one of them may be -1, for no limit")
+
+    def checkpoint(self, key: str) -> Checkpoint:
+        """What `llm_id` or `encoder_id` names. An LLM may be any of transformers', so it has no name of auricle's."""
+        return Checkpoint.at(self.llm_id) if key == "llm_id" else checkpoint_for("whisper", self.encoder_id)
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> "Config":

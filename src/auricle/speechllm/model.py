@@ -16,7 +16,6 @@ from auricle.files import PathLike
 from auricle.models.whisper.mel import whisper_config
 from auricle.models.whisper.model import PIECE_STATES
 from auricle.models.whisper.network import encoder
-from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.runtime.torch.graph import check_tensors
 from auricle.speechllm.adapter import read_adapter, write_adapter
 from auricle.speechllm.builders import load_tokenizer, make_collator, pretrained
@@ -59,7 +58,7 @@ class SpeechLLM(nn.Module):
         super().__init__()
         self.config = config = Config.of((asdict(config) if config else {}) | keys)
         self.dtype: torch.dtype = getattr(torch, dtype_on(config.dtype, torch.cuda.is_available()))
-        whisper = Checkpoint.at(config.encoder_id)
+        whisper = config.checkpoint("encoder_id")
         sizes = whisper_config(whisper)
         self._encoder_weights = whisper.weights()
         shape = (sizes[key] for key in ("num_mel_bins", "d_model", "encoder_attention_heads", "encoder_layers"))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from auricle.errors import UsageError
-from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.speechllm.adapter import read_adapter
 from auricle.speechllm.config import Config
 from auricle.speechllm.model import SpeechLLM
@@ -39,7 +38,7 @@ def _check_settings(config: Config, stored: Mapping[str, Any]) -> None:
         changes = "; ".join(f"{key} {getattr(was, key)}, not {getattr(config, key)}" for key in changed)
         raise UsageError(f"{config.init_from} was trained with {changes}. Use its values, or leave out init_from.")
     for key in "llm_id", "encoder_id":  # which may only have moved
-        if key in stored and stored[key] != Checkpoint.at(getattr(config, key)).source:
+        if key in stored and stored[key] != config.checkpoint(key).source:
             log.warning(
                 "%s was trained on %s, and this run has %s", config.init_from, stored[key], getattr(config, key)
             )

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from auricle.errors import UsageError
+from auricle.files import PathLike
+from auricle.models.choice import choose_fallback
 from auricle.models.table import DEFAULT_RECOGNIZER
 from auricle.runtime.settings import Settings
 
@@ -30,17 +32,17 @@ class TranscribeStep:
     fallback: str | None = None
 
     @classmethod
-    def choose(cls, target: str | bool, settings: Settings, precision: str) -> "TranscribeStep":
+    def choose(cls, target: PathLike | bool, settings: Settings, precision: str) -> "TranscribeStep":
         """From a user's options. `target` is `NAME[=CHECKPOINT]`, or True for the default."""
         from auricle.steps.transcribe import Transcriber
 
-        model = target if isinstance(target, str) else DEFAULT_RECOGNIZER
+        model = DEFAULT_RECOGNIZER if isinstance(target, bool) else target
         found = Transcriber(model, None, settings, precision=precision).describe()
         return cls(found["model"], found["checkpoint"], found["weights"], found["precision"])
 
-    def for_run(self, language: str | None, fallback: str | None, settings: Settings) -> "TranscribeStep":
+    def for_run(self, language: str | None, fallback: PathLike | None, settings: Settings) -> "TranscribeStep":
         """This step with one run's options, which are checked."""
-        step = replace(self, language=language, fallback=fallback)
+        step = replace(self, language=language, fallback=None if fallback is None else str(choose_fallback(fallback)))
         return replace(step, language=step.transcriber(settings).describe()["language"])
 
     @property
@@ -67,7 +69,7 @@ class DiarizeStep:
     num_speakers: int | None = None  # for one run
 
     @classmethod
-    def choose(cls, checkpoint: str | bool, settings: Settings, precision: str) -> "DiarizeStep":
+    def choose(cls, checkpoint: PathLike | bool, settings: Settings, precision: str) -> "DiarizeStep":
         """From a user's options. `checkpoint` is a CAM++, or True for the default."""
         from auricle.steps.diarize import Diarizer
 
@@ -101,10 +103,10 @@ class DiarizeStep:
 class SpeechOptions(NamedTuple):
     """A command's options for these two steps, under the same names."""
 
-    transcribe: str | bool | None = None  # True, or NAME[=CHECKPOINT]
+    transcribe: PathLike | bool | None = None  # True, or NAME[=CHECKPOINT]
     language: str | None = None
-    fallback: str | None = None
-    diarize: str | bool | None = None  # True, or a checkpoint
+    fallback: PathLike | None = None
+    diarize: PathLike | bool | None = None  # True, or a checkpoint
     num_speakers: int | None = None
     speaker_threshold: Sequence[str] = ()  # each NAME=VALUE
 

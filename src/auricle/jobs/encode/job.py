@@ -61,7 +61,7 @@ def check_shard(shard: tuple[int, int]) -> None:
 class EncodeOptions:
     """The command's options, under the same names. None leaves a setting as the corpus has it."""
 
-    to: str | Sequence[str] = ()
+    to: PathLike | Sequence[PathLike] = ()
     codebooks: int | None = None
     audio_root: PathLike | None = None
     layout: str | None = None
@@ -73,11 +73,11 @@ class EncodeOptions:
     min_seconds: float | None = None
     max_seconds: float | None = None
     segment: bool = False
-    clean: str | bool | None = None  # True, or NAME[=CHECKPOINT]
-    transcribe: str | bool | None = None  # likewise
+    clean: PathLike | bool | None = None  # True, or NAME[=CHECKPOINT]
+    transcribe: PathLike | bool | None = None  # likewise
     language: str | None = None
-    fallback: str | None = None
-    diarize: str | bool | None = None  # True, or a checkpoint
+    fallback: PathLike | None = None
+    diarize: PathLike | bool | None = None  # likewise
     num_speakers: int | None = None
     speaker_threshold: Sequence[str] = ()  # each NAME=VALUE
     stale_edits: str | None = None  # "keep" or "drop" those of a recording whose samples have changed
@@ -175,7 +175,7 @@ class Job:
         options = self._options
         self._store.check_writable()
         held = (stored := self._store.contents()) or Contents()
-        targets = [options.to] if isinstance(options.to, str) else options.to
+        targets = [options.to] if isinstance(options.to, str | os.PathLike) else options.to
         if not (targets or stored or options.segment or options.transcribe or options.diarize):
             raise UsageError("say what to encode to, as in --to mimi. `auricle models` lists the choices.")
         cut = held.cut

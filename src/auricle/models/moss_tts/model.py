@@ -11,13 +11,14 @@ from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
 from auricle.models.moss_tts.prompt import PromptBuilder
 from auricle.models.moss_tts.sampling import SamplingState, sampling_arrays
 from auricle.models.moss_tts.sizes import HEAD_SIZE, HEADS, LAYERS, WIDTH
+from auricle.models.table import COMPONENTS
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.runtime.kv_cache import PagedKVCache, PageTable
 from auricle.runtime.network import Network
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
-PUBLISHED = "OpenMOSS-Team/MOSS-TTS-Nano"
+PUBLISHED = COMPONENTS["moss-tts"].default_checkpoint
 
 _ONE_GLOBAL_ROW = {0: [1, 1 + CODEBOOKS], 1: [1], 2: [1], 3: [1], 4: [2], 6: [2]}
 _ONE_FRAME = [[1, WIDTH], [1 + CODEBOOKS, 1, 1], [CODEBOOKS, 1, CODEBOOK_SIZE], [CODEBOOKS, 1, 1]]

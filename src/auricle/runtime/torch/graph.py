@@ -51,8 +51,10 @@ def read_tensors(weights: Weights, *prefixes: str) -> dict[str, Tensor]:
                     tensors |= {name: file.get_tensor(name) for name in file.keys() if name.startswith(wanted)}  # noqa: SIM118
             else:
                 stored = torch.load(path, map_location="cpu", weights_only=True)
+                if not (isinstance(stored, dict) and all(isinstance(each, Tensor) for each in stored.values())):
+                    raise AuricleError(f"{path} holds more than a model's tensors by name, as a trainer's save does")
                 tensors |= {name: tensor for name, tensor in stored.items() if name.startswith(wanted)}
-        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
+        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise AuricleError(f"cannot read the weights in {path} ({cause}). Download the file again.") from None
     return {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()}

@@ -13,9 +13,10 @@ from auricle.audio import AudioLike
 from auricle.audio.arrays import Floats
 from auricle.errors import AudioError, UsageError
 from auricle.files import PathLike
+from auricle.models.choice import checkpoint_for
 from auricle.models.glm.speaker import cells
 from auricle.models.pyannote import model as pyannote
-from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
+from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.parallel.cores import usable_cores
 from auricle.runtime.parallel.forks import fork_safe
 from auricle.runtime.settings import Settings
@@ -55,7 +56,7 @@ class Diarizer:
             raise UsageError(f"the number of speakers must be a whole number, 1 or more, not {num_speakers!r}")
         if not isinstance(thresholds, Thresholds | None):
             raise UsageError(f"thresholds must be an auricle.Thresholds, not {type(thresholds).__name__}")
-        self.checkpoint = Checkpoint(cells.PUBLISHED.repository) if checkpoint is None else Checkpoint.at(checkpoint)
+        self.checkpoint = checkpoint_for("campplus", checkpoint)
         self.num_speakers = num_speakers
         self.thresholds = thresholds or Thresholds()
         self.settings = settings or Settings.choose(precision)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import cast, overload
 
 from auricle.audio import AudioLike
+from auricle.files import PathLike
 from auricle.models.table import DEFAULT_RECOGNIZER
 from auricle.runtime.parallel.forks import fork_safe
 from auricle.runtime.settings import Settings
@@ -16,10 +17,10 @@ from auricle.steps.transcribe.transcript import Transcript
 @overload
 def transcribe(  # type: ignore[overload-overlap]  # a str is a sequence
     audio: AudioLike,
-    model: str = ...,
+    model: PathLike = ...,
     *,
     language: str | None = ...,
-    fallback: str | None = ...,
+    fallback: PathLike | None = ...,
     precision: str = ...,
     device: str = ...,
     threads: int | None = ...,
@@ -28,10 +29,10 @@ def transcribe(  # type: ignore[overload-overlap]  # a str is a sequence
 @overload
 def transcribe(
     audio: Sequence[AudioLike],
-    model: str = ...,
+    model: PathLike = ...,
     *,
     language: str | None = ...,
-    fallback: str | None = ...,
+    fallback: PathLike | None = ...,
     precision: str = ...,
     device: str = ...,
     threads: int | None = ...,
@@ -39,10 +40,10 @@ def transcribe(
 ) -> list[Transcript]: ...
 def transcribe(
     audio: AudioLike | Sequence[AudioLike],
-    model: str = DEFAULT_RECOGNIZER,
+    model: PathLike = DEFAULT_RECOGNIZER,
     *,
     language: str | None = None,
-    fallback: str | None = None,
+    fallback: PathLike | None = None,
     precision: str = "auto",
     device: str = "auto",
     threads: int | None = None,

@@ -13,10 +13,12 @@ import numpy as np
 
 from auricle.audio.arrays import Floats
 from auricle.errors import UsageError
+from auricle.files import PathLike
 from auricle.models.check import voice_like
+from auricle.models.choice import choose_fallback, choose_recognizer
 from auricle.models.recognizer import RATE, Recognizer, create_recognizer, load_recognizer
 from auricle.models.silero import Silero
-from auricle.models.table import DEFAULT_RECOGNIZER, parse_model, recognizer_info
+from auricle.models.table import DEFAULT_RECOGNIZER
 from auricle.models.windows import batches
 from auricle.runtime.parallel.cores import parallel_map, sharing, usable_cores
 from auricle.runtime.settings import Settings
@@ -44,27 +46,26 @@ class Transcriber:
 
     def __init__(
         self,
-        model: str = DEFAULT_RECOGNIZER,
+        model: PathLike = DEFAULT_RECOGNIZER,
         language: str | None = None,
         settings: Settings | None = None,
         *,
         precision: str = "auto",
-        fallback: str | None = None,
+        fallback: PathLike | None = None,
     ) -> None:
         """`model` is `NAME[=CHECKPOINT]`. `precision` is the user's option, from which `settings` were chosen.
 
         `fallback` is the Whisper that names and transcribes the languages that `model` lacks. By default the tiny one
         names them and the small one transcribes them.
         """
-        recognizer_info(parse_model(model)[0])
-        if fallback is not None and parse_model(fallback)[0] != WHISPER:
-            raise UsageError(f"the fallback must be whisper or whisper=CHECKPOINT, not {fallback!r}")
-        self.model, self.fallback = model, fallback
+        choice = choose_recognizer(model)
+        self.model, self._is_whisper = str(choice), choice.name == WHISPER
+        self.fallback = None if fallback is None else str(choose_fallback(fallback))
         self.language = language_code(language)
         self.settings = settings or Settings.choose(precision)
         self.precision = "auto" if (precision, self.settings.precision) == ("auto", "f32") else self.settings.precision
         self._loaded: dict[str, Recognizer] = {}
-        self._locks = {target: threading.Lock() for target in (model, fallback or WHISPER, LANGUAGE_DETECTOR)}
+        self._locks = {target: threading.Lock() for target in (self.model, self.fallback or WHISPER, LANGUAGE_DETECTOR)}
 
     def __reduce__(self) -> tuple[Callable[..., "Transcriber"], tuple[Any, ...]]:
         return _restore, (self.model, self.language, self.settings, self.precision, self.fallback)
@@ -184,7 +185,7 @@ class Transcriber:
 
     def _for_language(self, get: Callable[[str], Recognizer]) -> Recognizer:
         """The model, or the fallback if only that has the language."""
-        targets = [self.model] if parse_model(self.model)[0] == WHISPER else [self.model, self.fallback or WHISPER]
+        targets = [self.model] if self._is_whisper else [self.model, self.fallback or WHISPER]
         for recognizer in map(get, targets):
             if self.language is None or self.language in recognizer.languages:
                 return recognizer

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from auricle.audio.arrays import Array, Floats
 from auricle.models.glm.speaker.fbank import fbank
 from auricle.models.glm.speaker.model import FILES, head_steps
 from auricle.models.glm.speaker.tables import WIDTH, tables_for
+from auricle.models.table import COMPONENTS
 from auricle.models.windows import even_spans, unpack
 from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
 from auricle.runtime.checkpoints.pinned import PinnedFile
@@ -20,7 +20,7 @@ from auricle.runtime.settings import Settings
 
 # 3D-Speaker's Chinese and English checkpoint.
 PUBLISHED = PinnedFile(
-    "csukuangfj/speaker-embedding-models",
+    str(COMPONENTS["campplus"].default_checkpoint),
     "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx",
     "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
@@ -74,9 +74,7 @@ def find_weights(checkpoint: Checkpoint) -> Weights:
     """The CAM++ in a hub repository or a folder, or the file itself."""
     if checkpoint.source == PUBLISHED.repository:
         return PUBLISHED.weights()
-    if checkpoint.is_local and Path(checkpoint.source).is_file():
-        return Weights((Path(checkpoint.source),))
-    return Weights((checkpoint.file(PUBLISHED.name, *FILES),))
+    return checkpoint.weights(PUBLISHED.name, *FILES)
 
 
 def has_published_tensors(weights: Weights) -> bool:

@@ -45,12 +45,10 @@ class GlmSpeaker(Model):
             log.warning("%s has no CAM++, so that of %s is used.", checkpoint.source, published)
             checkpoint = Checkpoint(published)
         super().__init__(name, checkpoint, settings)
-        given = Path(checkpoint.source)
-        named = checkpoint.is_local and given.is_file()
         if checkpoint.source == model_info(name).default_checkpoint:
             self.weights = _default_weights(checkpoint)
         else:
-            self.weights = Weights((given if named else checkpoint.file(*FILES),))
+            self.weights = checkpoint.weights(*FILES)
         self._head, self._body = self.network("head"), self.network("body")
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:

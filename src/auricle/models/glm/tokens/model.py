@@ -35,7 +35,7 @@ class GlmTokens(Model):
 
     def __init__(self, name: str, checkpoint: Checkpoint, settings: Settings) -> None:
         super().__init__(name, checkpoint, settings)
-        found, _ = checkpoint.locate(*CONFIG_FILES)
+        found, _ = checkpoint.locate(*(["config.json"] if checkpoint.named_file else CONFIG_FILES))
         config, folder = checkpoint.config(found), found.removesuffix("config.json")
         try:
             self._mels, self._block = config["num_mel_bins"], config["quantize_causal_block_size"]
