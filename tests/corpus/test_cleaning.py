@@ -323,6 +323,22 @@ def test_channels_are_cleaned_apart_if_asked_and_opposite_ones_keep_their_sound(
     assert "another auricle command" in run("speak", "Hello.", "-o", tmp_path / "wired.flac", status=2).stderr
 
 
+def test_the_files_of_deleted_rows_go_unless_they_are_edited_or_the_only_copy(clean, tmp_path, caplog):
+    for name in "abcde":
+        soundfile.write(tmp_path / f"{name}.wav", noise(0.3, seed=ord(name)), RATE)
+    rows, out = [{"audio": f"{name}.wav", "text": name} for name in "abcd"], tmp_path / "out"
+    clean(write_manifest(tmp_path / "m.jsonl", rows), out=out)
+    clean(tmp_path / "e.wav", out=out)
+    (out / "c.txt").write_text("edited")
+    (tmp_path / "d.wav").unlink()
+    manifest = write_manifest(tmp_path / "m.jsonl", rows[:1])
+    clean(manifest, out=out)
+    assert visible(out) == ["a.flac", "a.txt", "c.flac", "c.txt", "d.flac", "d.txt", "e.flac"]
+    assert "Removed 1 file" in caplog.text and "Left 2 files" in caplog.text
+    clean(manifest, out=out, missing="drop")
+    assert visible(out) == ["a.flac", "a.txt", "c.flac", "c.txt", "e.flac"]
+
+
 def test_a_corrected_span_takes_its_text_away_from_the_earlier_file(clean, tmp_path):
     for name in "abc":
         soundfile.write(tmp_path / f"{name}.wav", noise(1, seed=ord(name)), RATE)
@@ -331,7 +347,7 @@ def test_a_corrected_span_takes_its_text_away_from_the_earlier_file(clean, tmp_p
     (out / "b.txt").write_text("edited")
     corrected = [row | {"start": 0.5} for row in rows]
     clean(write_manifest(tmp_path / "other.jsonl", corrected[2:]), out=out)
-    clean(write_manifest(tmp_path / "m.jsonl", corrected[:2]), out=out)
+    clean(write_manifest(tmp_path / "m.jsonl", corrected[:2]), out=out, missing="keep")
     texts = {path.stem: path.with_suffix(".txt").read_text().strip() for path in out.glob("*.flac")}
     assert texts == {"a@0.500s": "a", "b": "edited", "b@0.500s": "b", "c": "c", "c@0.500s": "c"}
     clean(write_manifest(tmp_path / "m.jsonl", rows), out=out)

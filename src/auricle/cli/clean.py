@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from auricle.cli.jobs import job_options, run_job
-from auricle.cli.options import complete_model, runtime_options
+from auricle.cli.options import complete_model, missing_option, runtime_options
 
 
 @click.command("clean")
@@ -22,6 +22,7 @@ from auricle.cli.options import complete_model, runtime_options
 )
 @click.option("--model", metavar="NAME[=CHECKPOINT]", shell_complete=complete_model, help="Default: metricgan-plus.")
 @click.option("--normalize", is_flag=True, help="Bring each recording's peak to full scale, as upstream does.")
+@missing_option
 @job_options
 @runtime_options
 def command(sources: tuple[str, ...], out: str, model: str | None, max_skipped: int | None, **options: Any) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from auricle.audio.read import open_audio
 from auricle.errors import AudioError, UsageError
 from auricle.files import write_text
-from auricle.formatting import one_line
+from auricle.formatting import count, one_line
 from auricle.jobs.per_file.folder import Item, OutputFolder, digest_of, file_digest
 from auricle.jobs.per_file.notes import Note
 from auricle.ownership import CLEANED, check_audio_file
@@ -25,6 +26,7 @@ class CleanFolder(OutputFolder):
     """A folder of cleaned FLAC files, each with its text beside it."""
 
     extension: str = "flac"
+    missing: str | None = None  # "keep" or "drop": the files of what the source no longer has
     activity = "cleaning"
 
     def may_write(self, stem: str) -> bool:
@@ -53,12 +55,39 @@ class CleanFolder(OutputFolder):
         self.note(item, sha256, digest, size, is_whole=not blocked)
 
     def remove(self, note: Note) -> None:
+        if self._delete(note):
+            path = one_line(str(self.result_path(note.stem)))
+            log.warning("Removed %s, as its text now belongs to another span or channel.", path)
+
+    def withdraw(self, notes: Iterable[Note]) -> None:
+        """Remove the files that could be cleaned again. The others may be the only copy, so the user decides."""
+        removed: list[str] = []
+        kept: list[str] = []
+        for note in () if self.missing == "keep" else notes:
+            if self._exists(note.stem, "flac"):
+                held = note.outcome.recording
+                can_go = self.missing == "drop" or ((stat := Stat.of(held.path)) and stat.matches(held.stat))
+                (removed if can_go and self._delete(note) else kept).append(one_line(self._path(note.stem, "flac")))
+        if removed:
+            log.warning(
+                "Removed %s that the source no longer has, such as %s.", count(len(removed), "file"), removed[0]
+            )
+        if kept:
+            log.warning(
+                "Left %s that the source no longer has, such as %s. --missing drop removes those whose recording is "
+                "gone or has changed, and --missing keep keeps all. One that you have edited is yours to remove.",
+                *(count(len(kept), "file"), kept[0]),
+            )
+
+    def _delete(self, note: Note) -> bool:
         """Remove a cleaned file and its text, unless the user has edited either."""
         audio, text = self.result_path(note.stem), Path(self._path(note.stem, "txt"))
-        if (stat := Stat.of(audio)) and stat.size == note.flac_bytes and file_digest(text) == note.text_digest:
-            text.unlink()
-            audio.unlink()
-            log.warning("Removed %s, as its text now belongs to another span or channel.", one_line(str(audio)))
+        stat = Stat.of(audio)
+        if not stat or stat.size != note.flac_bytes or file_digest(text) not in (note.text_digest, None):
+            return False
+        text.unlink(missing_ok=True)
+        audio.unlink()
+        return True
 
     def _write_text(self, item: Item) -> str | None:
         """Write the text, unless the user's own is there. Gives the digest of the one that auricle last wrote."""

@@ -42,6 +42,7 @@ def clean_recordings(
     model: str = DEFAULT_DENOISER,
     *,
     normalize: bool = False,
+    missing: str | None = None,
     audio_root: PathLike | None = None,
     layout: str | None = None,
     text_column: str | None = None,
@@ -81,7 +82,7 @@ def clean_recordings(
         else:
             level = "normalized" if normalize else "at its own level"
             purpose = f"audio cleaned by {denoiser.name} (weights {denoiser.weights.digest[:12]}), {level}"
-            totals = fill_folder(target, purpose, found, shard, workers, make, on_progress)
+            totals = fill_folder(replace(target, missing=missing), purpose, found, shard, workers, make, on_progress)
     summary = summed_up("Cleaned", out, None if isinstance(target, Path) else target, found, totals, shard, began)
     for loss, message in _LOSSES.items():
         if totals.counts[loss]:

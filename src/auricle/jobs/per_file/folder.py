@@ -113,6 +113,9 @@ class OutputFolder(ABC):
     def remove(self, note: Note) -> None:  # noqa: B027
         """Remove a result whose text the source now gives to other audio. Only some results have that text."""
 
+    def withdraw(self, notes: Iterable[Note]) -> None:  # noqa: B027
+        """Deal with the results of rows and recordings that their source no longer has. By default they stay."""
+
     def has_result(self, item: Item) -> bool:
         """Whether there is a result of the segment's present audio."""
         recording, note = item.segment.recording, item.before

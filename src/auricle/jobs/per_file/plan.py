@@ -6,7 +6,7 @@ import os
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,8 @@ class FolderPlan:
         waiting = PendingItems(self._found.segments)
         notes = read_notes(folder.private)
         matcher = match_notes(self._found.segments, notes)
-        self._remove_corrected(folder, notes.take(key for key, _ in matcher.unmatched_outcomes()))
+        self._remove_corrected(folder, unnamed := notes.take(key for key, _ in matcher.unmatched_outcomes()))
+        folder.withdraw(self._withdrawn(unnamed))
         for index, item in enumerate(with_names(folder, self._found.segments, notes, matcher)):
             segment = item.segment
             if not self._is_mine(segment):
@@ -74,6 +75,18 @@ class FolderPlan:
             same_source = note.outcome.source in (0, source_checksum(row.source))  # format 1 noted none
             if same_source and note.outcome.segment.channel in (None, row.channel) and self._is_mine(row):
                 folder.remove(note)
+
+    def _withdrawn(self, unnamed: Packed[Note]) -> Iterator[Note]:
+        """The notes of what this run's sources named before, and no longer name in any channel."""
+        if not unnamed:
+            return
+        sources = set(map(source_checksum, self._found.sources))
+        starts = KeyIndex((row.recording.real_path, row.start) for row in self._found.segments)
+        for note in unnamed:
+            held = note.outcome.segment
+            is_named = starts.find((held.recording.real_path, held.start))
+            if note.outcome.source in sources and not is_named and self._is_mine(held):
+                yield note
 
     def _is_mine(self, segment: Segment) -> bool:
         """Whether it is in this share. That goes by the file alone, whatever else comes or goes."""
