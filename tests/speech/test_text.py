@@ -137,10 +137,37 @@ def test_what_the_grammar_cannot_parse_is_kept():
         "Jeg vil have 3 æbler.",
         "¿Has visto 3 gatos?",
         "고양이가 3마리 있어요.",
+        "Custa US$ 49, na loja.",
+        "Cuesta $9.99",
+        "Kapitel 3",
+        "Am 12. August 2000",
+        "Sono le 5.",
+        "Глава 3",
     ],
 )
 def test_other_languages_get_no_spoken_forms(text):
     assert language_of(text) is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("Total: $9.99", "Total: nine dollars and ninety nine cents"),
+        ("Gate 14 closes at 9.", "Gate fourteen closes at nine."),
+        ("Level 5 unlocked!", "Level five unlocked!"),
+        ("Soak 6 crackers in water.", "Soak six crackers in water."),
+        ("Retrieved 31 August 2012.", "Retrieved the thirty first of August, twenty twelve."),
+    ],
+)
+def test_english_without_common_words_is_spelled_out(typed, said):
+    assert normalize(typed).startswith(said)
+
+
+def test_a_voice_s_transcript_decides_only_for_a_text_that_leans_to_english():
+    english, german = "This is what she says.", "Das sagt sie."
+    assert normalize("Section 2.", context=english) == "Section two."
+    assert normalize("Section 2.", context=german) == "Section 2."
+    assert normalize("Kapitel 2.", context=english) == "Kapitel 2."
 
 
 def test_chunks_are_upstreams_where_upstream_is_right(expected, split):

@@ -16,6 +16,7 @@ from auricle.server.formats import FORMATS, Encoding
 from auricle.server.limits import DEFAULT_MAX_REQUESTS
 from auricle.server.transcriptions import Models, Transcriptions
 from auricle.server.transport import bind, create_server, url_of
+from auricle.speech.language import load_classifier
 from auricle.speech.stream import NoSpeech
 from auricle.speech.tts import TTS
 from auricle.speech.voice import Voice, VoiceStore
@@ -86,9 +87,10 @@ def _transcriptions(options: ServeOptions, precision: str, **runtime: Any) -> Tr
 
 
 def _warm_up(tts: TTS, default_voice: str | None) -> Voice | str | None:
-    """Load the networks, the grammar of numbers and the encoders. Give the default voice, by name if it is saved."""
+    """Load the networks, what spells numbers out, and the encoders. Give the default voice, by name if it is saved."""
     voice = None if default_voice is None else tts.voice(default_voice)
     tts.load()
+    load_classifier()
     with suppress(NoSpeech), tts.stream("It is 9 o'clock.", voice) as stream:
         samples = next(stream).samples
         stream.close()

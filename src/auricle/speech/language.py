@@ -1,6 +1,8 @@
 """Tell English and Chinese, the two languages whose numbers can be spelled out, from all others."""
 
 import re
+from functools import cache
+from typing import Any
 
 CHINESE = "\u3400-\u9fff"
 # Common words of English that are not also common words of another language that the model speaks.
@@ -24,21 +26,50 @@ _SHARED = frozenset("a am an as at be by do for go he i in me my no on or so to 
 _NUMBERS_ENDING = re.compile(
     r"(?<=\d) ?(?:st|nd|rd|th|[AaPp]\.?[Mm]|[kcm]?[mg](?:/[sh])?|m?s|min|h|°[CF]|[kKMB]|bn|[mkMG]?(?:Wh?|V|Hz|B)|mph)\b"
 )
+# Forms that other languages seldom have: German writes "12. August", and the rest have no capital in a month.
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|March|April|August|September|November|December)"
+_ENGLISH_FORM = re.compile(rf"\b{_MONTH}\b\.? \d\d?\b|\b\d\d? {_MONTH}\b|\d(?:st|nd|rd|th)\b|(?<!\w)[$£]\d+\.\d\d\b")
+# The model's languages that have Latin letters, and Dutch, which would otherwise pass for English.
+_CANDIDATES = ("en", "cs", "da", "de", "es", "fr", "hu", "it", "nl", "pl", "pt", "sv", "tr")
+_CLASSIFIED_WORDS = 300  # from the start of a text
+_FORM_ODDS = 3  # a text with an English form is English, unless another language is this many times likelier
 
 
 def language_of(text: str, context: str | None = None) -> str | None:
     """Return "en" or "zh", or None for another or an unclear language.
 
-    A text of numbers alone is in the language of `context`, the voice's transcript, or else in English.
+    `context` is the voice's transcript. A text of numbers alone is in its language, or else in English.
+    Common words decide first. A text with digits that they leave open goes to a classifier.
     """
-    if re.search(r"\d", text) and not any(map(str.isalpha, _NUMBERS_ENDING.sub("", text))):
+    has_digits = re.search(r"\d", text)
+    if has_digits and not any(map(str.isalpha, _NUMBERS_ENDING.sub("", text))):
         return language_of(context) if context else "en"
     if re.search("[\u3040-\u30ff\uac00-\ud7af]", text):  # Japanese and Korean use Chinese characters too
         return None
-    words = re.findall(rf"[^\W\d_{CHINESE}]+(?:'[a-z]+)?", text.lower().replace("’", "'"))
+    plain = re.sub(r"\b[A-Z]{1,3}\$", "$", text).lower().replace("’", "'")  # the US of US$ is no word
+    words = re.findall(rf"[^\W\d_{CHINESE}]+(?:'[a-z]+)?", plain)
     if len(re.findall(f"[{CHINESE}]", text)) >= max(len(words), 1):
         return "zh"
     words = [word for word in words if len(word) > 1 or word in _SHARED or not word.isascii()]  # not U.S., or e.g.
     foreign = sum(not word.isascii() for word in words) + len(re.findall("[¿¡]", text))
     sure, shared = (sum(word in known for word in words) for known in (_ENGLISH, _SHARED))
-    return "en" if sure and 4 * sure + 2 * min(shared, 2 * sure) >= len(words) + 2 * foreign else None
+    if sure and 4 * sure + 2 * min(shared, 2 * sure) >= len(words) + 2 * foreign:
+        return "en"
+    if not has_digits or 5 * foreign >= len(words):
+        return None
+    chances: dict[str, float] = dict(load_classifier().rank(" ".join(words[:_CLASSIFIED_WORDS])))
+    if _ENGLISH_FORM.search(text):
+        needed = max(chances.values()) / _FORM_ODDS
+    else:  # English must be likelier than all others together, or for an English voice than any one
+        needed = max(chances.values()) if context and language_of(context) == "en" else 0.5
+    return "en" if chances["en"] >= min(needed, 0.5) else None
+
+
+@cache
+def load_classifier() -> Any:
+    """py3langid's classifier of letter n-grams. Loading it takes about 0.5 s and 100 MB."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    classifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    classifier.set_languages(_CANDIDATES)
+    return classifier
