@@ -14,7 +14,7 @@ from auricle.files import PathLike, replacing, sha256_of, write_text
 
 OUTPUT_MARK = ".auricle-output"  # says what the folder holds, such as decoded audio
 CORPUS_MARK = ".auricle"
-CLEANED, SPOKEN = "Made by auricle", "Spoken by auricle"  # the comments of audio files
+CLEANED, SPOKEN, DECODED = "Made by auricle", "Spoken by auricle", "Decoded by auricle"  # comments of audio files
 
 
 def check_vacant(folder: Path, marks: tuple[str, ...], kind: str) -> None:
@@ -48,13 +48,16 @@ def is_claimed(folder: Path, purpose: str) -> bool:
     return mark.is_file() and mark.read_text(encoding="utf-8", errors="replace").strip() == purpose
 
 
-def remove_files(folder: Path, is_stale: Callable[[Path], bool]) -> None:
-    """Remove some files of a claimed folder, and the folders in it that they leave empty, as those have names too."""
+def remove_files(folder: Path, is_stale: Callable[[Path], bool]) -> int:
+    """Remove some files of a claimed folder, and count them. Folders that are left empty go too, as they have names."""
+    removed = 0
     for parent, _, names in os.walk(folder, topdown=False):
         for path in filter(is_stale, (Path(parent, name) for name in names)):
             path.unlink()
+            removed += 1
         with suppress(OSError):
             os.rmdir(parent)
+    return removed
 
 
 @contextmanager
@@ -128,10 +131,15 @@ def check_audio_file(path: Path, comment: str) -> None:
     """Refuse to replace an audio file, unless it is empty or has this `comment`, as the same command wrote it."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
-    held = None
-    if path.is_file() and (encoder := ENCODERS.get(path.suffix.lower())):
-        with path.open("rb") as file:
-            held = encoder.comment(file)
-    if held != comment:
-        cause = "another auricle command wrote it" if held in (CLEANED, SPOKEN) else "auricle did not write it"
+    if (held := comment_of(path) or "") != comment:
+        is_ours = held.startswith((CLEANED, SPOKEN, DECODED))
+        cause = "another auricle command wrote it" if is_ours else "auricle did not write it"
         raise UsageError(f"{path} exists, and {cause}: remove it, or choose another name")
+
+
+def comment_of(path: Path) -> str | None:
+    """An audio file's comment, if it is in a format that auricle writes."""
+    if not (path.is_file() and (encoder := ENCODERS.get(path.suffix.lower()))):
+        return None
+    with path.open("rb") as file:
+        return encoder.comment(file)

@@ -1,5 +1,6 @@
 """`auricle decode`: turn a column of codes or latents back into audio files."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,14 +11,17 @@ from auricle.audio.encoders import ENCODERS
 from auricle.audio.write import spooled, unclipped_gain, write_audio
 from auricle.corpus.columns import Row
 from auricle.corpus.reader import Corpus, check_has_rows
+from auricle.corpus.removals import Removals
+from auricle.corpus.store import Store
+from auricle.digests import text_digest
 from auricle.files import PathLike
 from auricle.formatting import count, format_seconds
-from auricle.jobs.file_names import Stems, folded
+from auricle.jobs.file_names import Stems, folded, stem_of
 from auricle.jobs.progress import OnProgress, Progress
 from auricle.models import implementation_of
 from auricle.models.base import Codec
 from auricle.models.table import MODELS
-from auricle.ownership import claim_folder, remove_files, require_folder
+from auricle.ownership import DECODED, claim_folder, comment_of, remove_files, require_folder
 from auricle.runtime.parallel.cores import parallel_map
 
 
@@ -29,10 +33,12 @@ class Decoded:
     files: int
     hours: float
     empty: int  # rows that have no value in the column
+    removed: int = 0  # files of an earlier run, whose rows are gone or left out
 
     def __str__(self) -> str:
         empty = f"\nLeft out, having no value in that column: {count(self.empty, 'row')}" if self.empty else ""
-        return f"{self.folder}: {count(self.files, 'file')}, {format_seconds(self.hours * 3600)}{empty}"
+        removed = f"\nRemoved, as their rows are gone or left out: {count(self.removed, 'file')}" * bool(self.removed)
+        return f"{self.folder}: {count(self.files, 'file')}, {format_seconds(self.hours * 3600)}{empty}{removed}"
 
 
 def decodable_column(corpus: Corpus, column: str | None) -> str:
@@ -54,6 +60,7 @@ def decode(
     folder, stems = claim_folder(out, f"audio decoded from {column}"), Stems()
     total = len(corpus) if limit is None else min(limit, len(corpus))
     rate, channels = codec.input_format.rate, codec.input_format.channels
+    written: set[str] = set()
 
     def write(named: tuple[Row, str]) -> float | None:
         row, stem = named
@@ -62,7 +69,9 @@ def decode(
         decoded = _first(round(row["duration"] * rate), codec.decode_blocks(codec.check_frames(row[column])))
         with require_folder(folder), spooled(decoded, channels, folder) as (blocks, _, peak):
             gain = unclipped_gain(peak)
-            write_audio(folder / f"{stem}.{extension}", (block * gain for block in blocks), rate, channels)
+            path, comment = folder / f"{stem}.{extension}", _comment(corpus, stem)
+            write_audio(path, (block * gain for block in blocks), rate, channels, comment)
+        written.add(folded(stem))
         return row["duration"]
 
     rows = ((row, stems(row["id"])) for row in islice(corpus.rows(["id", "duration", column]), total))
@@ -71,22 +80,33 @@ def decode(
         files, hours = files + (seconds is not None), hours + (seconds or 0) / 3600
         if on_progress:
             on_progress(Progress(done / total, hours))
-    _remove_left_out(corpus, folder)
-    return Decoded(folder, files, hours, total - files)
+    return Decoded(folder, files, hours, total - files, _remove_stale(corpus, folder, written))
 
 
-def _remove_left_out(corpus: Corpus, folder: Path) -> None:
-    """Remove the files that an earlier run wrote for rows that are not chosen now."""
+def _comment(corpus: Corpus, stem: str) -> str:
+    """The comment in a row's file. It tells the file from a renamed copy, and from that of another corpus."""
+    return f"{DECODED} {text_digest(os.path.realpath(corpus.path), folded(stem))[:16]}"
+
+
+def _remove_stale(corpus: Corpus, folder: Path, written: set[str]) -> int:
+    """Remove the files that an earlier run wrote for rows that are removed, renamed or not chosen now, and count them.
+
+    Files from before the corpus moved, or from a release that wrote no comment, are known by their rows' ids.
+    """
 
     def stems(rows: Corpus) -> set[str]:
         name = Stems()
         return {folded(name(row_id)) for table in rows.tables(["id"]) for row_id in table["id"].to_pylist()}
 
-    def is_stale(path: Path) -> bool:
-        return path.suffix in ENCODERS and folded(path.relative_to(folder).with_suffix("").as_posix()) in left_out
+    chosen = stems(corpus)
+    removed = {folded(stem_of(each.id)) for part in corpus.parts for each in Removals(Store(part.path)).all if each.id}
+    withdrawn = ((stems(corpus.unfiltered()) - chosen) | removed) - written
 
-    if left_out := stems(corpus.unfiltered()) - stems(corpus):
-        remove_files(folder, is_stale)
+    def is_stale(path: Path) -> bool:
+        stem = folded(path.relative_to(folder).with_suffix("").as_posix())
+        return stem in withdrawn or (stem not in chosen and comment_of(path) == _comment(corpus, stem))
+
+    return remove_files(folder, lambda path: path.suffix in ENCODERS and is_stale(path))
 
 
 def _first(samples: int, blocks: Iterable[Floats]) -> Iterator[Floats]:
