@@ -190,21 +190,60 @@ def test_an_export_keeps_the_clips_that_are_the_corpus_s_own_recordings(corpus, 
     assert len(clips) == 2 and {path: path.read_bytes() for path in clips} == clips
 
 
+def codec_that_gives(samples):
+    return SimpleNamespace(
+        input_format=AudioFormat(16_000, 2, "sinc"),
+        check_frames=lambda frames: frames,
+        decode_blocks=lambda frames: np.split(samples, 4),
+        calls_at_once=lambda: 1,
+    )
+
+
 def test_decode_turns_a_loud_clip_down_by_one_gain_and_removes_only_audio(corpus, tmp_path):
     auricle.encode(write_clips(tmp_path / "in", 2, seconds=1), corpus, to="levels")
     loud = noise(1, channels=2) * np.linspace(1, 30, 16_000, dtype=np.float32)[:, None]
-    codec = SimpleNamespace(
-        input_format=AudioFormat(16_000, 2, "sinc"),
-        check_frames=lambda frames: frames,
-        decode_blocks=lambda frames: np.split(loud, 4),
-        calls_at_once=lambda: 1,
-    )
+    codec = codec_that_gives(loud)
     folder = decode(auricle.Corpus(corpus), "levels", codec, tmp_path / "out").folder / "in"
     samples = auricle.Audio.read(folder / "0.wav").samples
     np.testing.assert_allclose(samples, loud / np.abs(loud).max(), rtol=0, atol=2 / 32768)
     (folder / "1.txt").write_text("my notes")
     decode(auricle.Corpus(corpus, where="id = 'in/0.wav'"), "levels", codec, tmp_path / "out")
     assert sorted(os.listdir(folder)) == ["0.wav", "1.txt"]
+
+
+def test_decode_removes_the_files_of_removed_and_renamed_rows_and_no_others(corpus, tmp_path):
+    source, folder = write_clips(tmp_path / "in", 4, seconds=1), tmp_path / "out/in"
+
+    def decoded(path, extension="wav", limit=None):
+        return decode(
+            auricle.Corpus(path), "levels", codec_that_gives(noise(1, channels=2)), folder.parent, extension, limit
+        )
+
+    auricle.encode(source, corpus, to="levels")
+    for extension in "wav", "flac", "mp3", "ogg":
+        decoded(corpus, extension)
+    shutil.copy(folder / "2.wav", folder / "my copy.wav")
+    soundfile.write(folder / "1.wav", noise(1), 16_000)  # with no comment, as the first release wrote it
+    other = shutil.copytree(corpus, tmp_path / "other")
+    auricle.remove(corpus, "id = 'in/1.wav'")
+    (source / "2.wav").rename(source / "new.wav")
+    auricle.encode(source, corpus)
+    assert decoded(other, limit=1).removed == 0
+    assert "gone or left out: 8 files" in str(decoded(corpus, limit=1))
+    assert sorted(path.stem for path in folder.iterdir()) == [*"00003333", "my copy"]
+
+
+def test_a_dry_run_counts_no_removed_audio_and_a_removal_outlasts_an_editor(corpus, tmp_path):
+    source = write_clips(tmp_path / "in", 3, seconds=2)
+    auricle.encode(source, corpus, to="levels", max_seconds=1)
+    auricle.remove(corpus, "id like 'in/0.wav%' or id = 'in/1.wav@0'")
+    estimate = auricle.encode(source, corpus, to="again:levels", dry_run=True)
+    assert (estimate.recordings, estimate.hours * 3600) == (2, pytest.approx(1.1 + 2.2))
+    listed = corpus / "removed.jsonl"
+    listed.write_text(listed.read_text().rstrip())
+    auricle.remove(corpus, "id = 'in/2.wav@0'")
+    ids = [json.loads(line)["id"] for line in listed.read_text().splitlines()]
+    assert sorted(ids) == ["in/0.wav@0", "in/0.wav@16000", "in/1.wav@0", "in/2.wav@0"]
 
 
 def test_a_stopped_run_is_finished_under_its_source_s_new_name(corpus, tmp_path, monkeypatch):

@@ -53,7 +53,7 @@ class Removals:
         self._last_hash: dict[str, str] = {}  # by path
         self._by_sound: list[Removal] | None = None
         path = store.removals_path
-        for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+        for number, line in enumerate(_whole_lines(path.read_bytes()).splitlines() if path.exists() else [], 1):
             try:
                 self._index([msgspec.convert(json.loads(line), Removal)] if line.strip() else [])
             except (ValueError, msgspec.ValidationError) as error:
@@ -108,11 +108,22 @@ def _sort_key(removal: Removal) -> tuple[float, float]:
     return removal.fingerprint[0], removal.fingerprint[1]
 
 
+def _whole_lines(data: bytes) -> bytes:
+    """The file without a last line that a kill cut short. One that only lacks its ending, as after an editor, stays."""
+    ended = data[: data.rfind(b"\n") + 1]
+    try:
+        json.loads(data[len(ended) :])
+    except ValueError:
+        return ended
+    return data
+
+
 def _append(path: Path, lines: str) -> None:
     with path.open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
-        if file.read() not in (b"", b"\n"):  # a kill cut the last line short
-            file.truncate(path.read_bytes().rfind(b"\n") + 1)
+        if file.read() not in (b"", b"\n"):
+            file.truncate(len(whole := _whole_lines(path.read_bytes())))
+            lines = lines if whole[-1:] in (b"", b"\n") else "\n" + lines
         file.write(lines.encode())
         file.flush()
         os.fsync(file.fileno())

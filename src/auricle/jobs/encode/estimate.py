@@ -61,7 +61,7 @@ class Estimate:
 def estimate(plan: Plan, shards: list[int], contents: Contents, settings: Settings, found: Found) -> Estimate:
     pending, due = Packed(Segment), {column: array("i") for column in contents.outputs}  # positions in `pending`
     skips, done = list(found.skips), plan.done
-    for segment, outcome in chain.from_iterable(_concerned(plan, number) for number in shards):
+    for segment, outcome in chain.from_iterable(_segments_in(plan, number) for number in shards):
         stat = segment.recording.stat
         same = outcome and outcome.covers(segment) and (not stat or stat.matches(outcome.recording.stat))
         held = outcome.columns if outcome and same else ()
@@ -69,10 +69,12 @@ def estimate(plan: Plan, shards: list[int], contents: Contents, settings: Settin
         lacking = [column for column in contents.types if column not in held]
         if segment.fault or (stat is None and not is_cut):
             skips.append(Skip(segment.where, *(segment.fault or ("missing", "there is no such file"))))
-        elif (lacking or not is_cut) and stat:
+        elif stat and (not is_cut or (lacking and outcome and outcome.rows)):  # with no rows, it gains no column
             done -= bool(outcome and outcome.rows)
             for column in due.keys() & lacking:
                 due[column].append(len(pending))
+            if is_cut and outcome:  # only its clips are read, without pauses and without what was removed
+                segment.duration = outcome.seconds
             pending.append(segment)
     lengths = _Lengths(pending, skips)
     trial, decoding_cost = _trial_clips(lengths.readable[:: max(1, len(lengths.readable) // 16)])
@@ -94,7 +96,7 @@ def estimate(plan: Plan, shards: list[int], contents: Contents, settings: Settin
     return Estimate(len(pending), done, hours, seconds, disk, tuple(skips), Labels.named(found), untimed)
 
 
-def _concerned(plan: Plan, number: int) -> Iterator[tuple[Segment, Outcome | None]]:
+def _segments_in(plan: Plan, number: int) -> Iterator[tuple[Segment, Outcome | None]]:
     """This run's segments in a shard, and others' that have rows there."""
     outcomes = unpack_outcomes(plan.before[number])
     for slot, segment in plan.assignment(number).by_slot().items():
