@@ -26,6 +26,18 @@ def test_only_what_is_spoken_is_text(tmp_path):
     assert rows == [(1, "Hello there", "in/a/ANN"), (2, "La la", None), (3, "Yes No", None), (4, "2 < 3", None)]
 
 
+@pytest.mark.parametrize(
+    "files", [{"srt": ""}, {"srt": SRT.replace("One", "[music]")}, {"vtt": "WEBVTT\n"}, {"txt": "1.0\t1.0\tA point"}]
+)
+def test_a_file_that_labels_no_span_makes_its_recording_a_skip(files, tmp_path):
+    ((reason, detail),) = read(talk(tmp_path, **files), "fault")
+    assert reason == "bad text" and f"a.{next(iter(files))} labels no span" in detail
+
+
+def test_empty_subtitles_give_way_to_a_caption(tmp_path):
+    assert read(talk(tmp_path, srt="", txt="All of it"), "text", "fault") == [("All of it", None)]
+
+
 def test_voices_hold_within_a_recording_and_a_language_comes_from_the_name(tmp_path):
     text = "WEBVTT\n\n00:01.000 --> 00:02.000\n<v.loud Ann>One\n\n00:01.000 --> 00:03.000\n<v Ann>Two <v Bob>three"
     rows = read(talk(tmp_path, en_vtt=text), "id", "text", "speaker", "language")

@@ -58,6 +58,22 @@ def test_kaldi_segments_and_what_is_never_run(tmp_path):
         find(lay_out(tmp_path / "data/train_si84", {"text": "other One"}))
 
 
+@pytest.mark.parametrize(("name", "option"), [("text", "text_column"), ("utt2spk", "speaker_column")])
+def test_an_empty_file_of_kaldi_labels_stops_the_run_unless_it_is_not_wanted(name, option, tmp_path):
+    lay_out(tmp_path, {"wav.scp": "a a.wav", "text": "a One", "utt2spk": "a ann", name: "\n"})
+    with pytest.raises(UsageError, match=f"{name}: it is empty"):
+        find(tmp_path)
+    assert read(tmp_path, "text", "speaker", **{option: "none"}) == [(None, "ann") if name == "text" else ("One", None)]
+
+
+def test_options_take_lists_and_numbers(tmp_path):
+    lay_out(tmp_path, {f"{split}.csv": f"{split}.wav|x|y|Said in {split}" for split in ("train", "dev", "test")})
+    options = {"split": ["train", "dev"], "layout": ["ljspeech", "table"], "text_column": 4}
+    assert read(tmp_path, "text", **options) == ["Said in dev", "Said in train"]
+    with pytest.raises(UsageError, match="--split takes a name, or a list of names, not 1"):
+        find(tmp_path, split=1, text_column=4)
+
+
 @pytest.mark.parametrize("listed", ['{"s1": 0, "s2": 1}', '{"s1": "female", "s2": "female"}', "["])
 def test_another_programs_list_of_speakers_renames_nobody(listed, tmp_path):
     tables = {"wav.scp": "a a.wav\nb b.wav", "utt2spk": "a s1\nb s2", "speakers.json": listed}

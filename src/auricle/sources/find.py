@@ -166,7 +166,7 @@ class _Search:
 
     def __init__(self, found: Found, root: str | None, options: SourceOptions, earlier: Readings | None) -> None:
         self._found, self._root, self._options, self._earlier = found, root, options, earlier or {}
-        self._forced = () if options.layout == "auto" else _names(options.layout and options.layout.lower())
+        self._forced = () if options.layouts == ("auto",) else options.layouts
         if unknown := [name for name in self._forced if name not in LAYOUT_NAMES]:
             raise UsageError(f"there is no layout {unknown[0]!r}, only auto, {', '.join(LAYOUT_NAMES)}")
         self._list_folder = lru_cache(4)(Listing)  # for many files of one folder
@@ -177,14 +177,14 @@ class _Search:
     def read(self, path: str) -> Iterator[Segment]:
         found, options, before = self._found, self._options, earlier_reading(path, self._earlier, _DATASETS)
         is_folder, held = os.path.isdir(path), before or Reading(splits=())
-        keeps_layout = before and options.layout is None and (is_folder or is_audio_name(path))
-        text = options.text_column or held.text_column
-        speaker = options.speaker_column or held.speaker_column
+        keeps_layout = before and not options.layouts and (is_folder or is_audio_name(path))
+        text = str(options.text_column) if options.text_column else held.text_column
+        speaker = str(options.speaker_column) if options.speaker_column else held.speaker_column
         # A split is added to those that the output has, whose rows would otherwise count as withdrawn.
-        splits = {*held.splits, *_names(options.split)} or {ALL_SPLITS}
-        if options.split and ALL_SPLITS in held.splits and path not in self._earlier:
-            splits = set(_names(options.split))
-        elif options.split and ALL_SPLITS in held.splits and options.split != ALL_SPLITS:
+        splits = {*held.splits, *options.splits} or {ALL_SPLITS}
+        if options.splits and ALL_SPLITS in held.splits and path not in self._earlier:
+            splits = set(options.splits)
+        elif options.splits and ALL_SPLITS in held.splits and ALL_SPLITS not in options.splits:
             log.warning("The output has every split of %s already, so --split leaves none out.", one_line(path))
         columns = text if options.takes_text else NO_COLUMN, speaker
         source = Source(path, is_folder, self._root, *columns, tuple(sorted(splits)), bool(self._forced))
@@ -212,8 +212,9 @@ class _Search:
         """Refuse an option that nothing answered to, as it is probably misspelled."""
         options, where = self._options, ", ".join(self._found.sources[:3])
         if set(self._forced) - {FILES} and not self._found.layouts - {FILES, MANIFEST}:
-            raise UsageError(f"{where} is not in the layout {options.layout}: leave --layout out to have it recognised")
-        for name in _names(options.split):
+            forced = ",".join(self._forced)
+            raise UsageError(f"{where} is not in the layout {forced}: leave --layout out to have it recognised")
+        for name in options.splits:
             if name != ALL_SPLITS and not any(is_among(split, [name]) for split in self._splits):
                 only = f", only {', '.join(known)}" if (known := sorted(filter(None, self._splits))) else ", or any"
                 raise UsageError(f"{where} has no split {name!r}{only}")
@@ -235,10 +236,6 @@ class _Search:
         if segment.line:
             self._labels.update(label for label in ("text", "speaker") if getattr(segment, label))
         return True
-
-
-def _names(option: str | None) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, (option or "").split(","))))
 
 
 def guess_speaker(rule: str, segment: Segment) -> None:

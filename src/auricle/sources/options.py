@@ -1,10 +1,14 @@
 """How sources are read: the user's options, and what an output remembers of them for the next run."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
+
+from auricle.errors import UsageError
+
+Names = str | Sequence[str]  # a list, or one string with commas between
 
 FILES = "files"  # the layout in which nothing is recognised
 ALL_SPLITS = "all"
@@ -27,11 +31,27 @@ BEFORE_LAYOUTS = {"": Reading()}  # for an output that was made before layouts w
 class SourceOptions:
     """`--layout`, `--text-column`, `--speaker-column` and `--split`. None leaves each as the output has it."""
 
-    layout: str | None = None  # "auto", or names with commas between
-    text_column: str | None = None
-    speaker_column: str | None = None
-    split: str | None = None  # names with commas between
+    layout: Names | None = None  # or "auto"
+    text_column: str | int | None = None  # a number counts from 1, in a table with no header
+    speaker_column: str | int | None = None
+    split: Names | None = None
     takes_text: bool = True  # False also leaves subtitles and the like unread, so they cut nothing
+
+    @property
+    def layouts(self) -> tuple[str, ...]:
+        return tuple(name.lower() for name in _names(self.layout, "--layout"))
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return _names(self.split, "--split")
+
+
+def _names(given: Names | None, option: str) -> tuple[str, ...]:
+    try:
+        joined = given if isinstance(given, str) else ",".join(() if given is None else given)
+    except TypeError:
+        raise UsageError(f"{option} takes a name, or a list of names, not {given!r}") from None
+    return tuple(filter(None, map(str.strip, joined.split(","))))
 
 
 def earlier_reading(source: str, readings: Readings, datasets: Collection[str]) -> Reading | None:

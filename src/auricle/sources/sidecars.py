@@ -13,7 +13,7 @@ from auricle.sources.beside.audacity import LABEL_LINE
 from auricle.sources.beside.cue import Cue
 from auricle.sources.beside.rttm import parse_rttm
 from auricle.sources.listing import Listing, spellings
-from auricle.sources.segment import MAX_TEXT_CHARACTERS, Recording, Segment, Skip
+from auricle.sources.segment import MAX_TEXT_CHARACTERS, Recording, Segment, Skip, channel_suffix
 from auricle.sources.source import NO_COLUMN, Item, Source, reading_labels, unreadable_labels
 
 Parsed = TypeVar("Parsed")
@@ -69,6 +69,10 @@ class Sidecars:
                     self.layouts.add(chosen.layout)
                     yield from self._segments(whole, chosen)
                     continue
+                if labels and not whole.caption_path:  # uncut and with no text, it would be unlike the rest
+                    self.layouts.add(labels[0].layout)
+                    whole.fault = "bad text", f"{labels[0].path} labels no span: fill it, or remove it"
+                    whole.line, whole.listed_in = 1, labels[0].path
             yield whole
 
     def _by_stem(self, listing: Listing) -> dict[str, list[tuple[Sidecar, str, str | None]]]:
@@ -121,7 +125,8 @@ class Sidecars:
 
     def _chosen(self, whole: Segment, labels: list[_Labels]) -> _Labels | None:
         """The one file to go by. An aligner's words say no more than the caption that it was given."""
-        labels = [x for x in labels if x.cues and not (whole.caption_path and x.cues[0].end is None)]
+        labels = [each for each in labels if any(cue.end != cue.start for cue in each.cues)]
+        labels = [each for each in labels if not (whole.caption_path and each.cues[0].end is None)]
         differ = any(each.cues != labels[0].cues for each in labels)
         if not differ and not (labels and whole.caption_path and not self._is_settled):
             return labels[0] if labels else None
@@ -146,8 +151,8 @@ class Sidecars:
                 fields = {"text": cue.text, "speaker": speaker, "language": labels.language, "channel": cue.channel}
                 segment = self._source.segment(whole.recording.path, labels.path, number, None, **fields)
                 starts[key := (cue.start, cue.channel)] += 1
-                suffixes = "" if cue.channel is None else f"#ch{cue.channel}", f"#{starts[key]}" * (starts[key] > 1)
-                segment.id, segment.start, segment.duration = whole.id + "".join(suffixes), cue.start, duration
+                segment.id = whole.id + channel_suffix(cue.channel) + (f"#{starts[key]}" if starts[key] > 1 else "")
+                segment.start, segment.duration = cue.start, duration
                 yield segment
 
 
@@ -166,9 +171,6 @@ def _parse(path: str, parse: Callable[..., Parsed], *more: str | None) -> Parsed
 
 def _top_lines(path: str) -> list[str]:
     with suppress(OSError, UnicodeError):  # reading it as a caption will say why
-        return (
-            [line.strip() for line in read_text(path, 1000).split("\n") if line.strip()][:4]
-            if os.path.isfile(path)
-            else []
-        )
+        if os.path.isfile(path):
+            return [line.strip() for line in read_text(path, 1000).split("\n") if line.strip()][:4]
     return []

@@ -29,7 +29,7 @@ from auricle.models.denoiser import DEFAULT_DENOISER, load_denoiser
 from auricle.ownership import require_folder
 from auricle.runtime.settings import Settings
 from auricle.sources.find import Found, find_segments, guess_speaker
-from auricle.sources.options import SourceOptions
+from auricle.sources.options import Names, SourceOptions
 from auricle.steps.cut import CutStep
 from auricle.steps.denoise import DenoiseStep
 from auricle.steps.speech_steps import SpeechOptions
@@ -64,10 +64,10 @@ class EncodeOptions:
     to: PathLike | Sequence[PathLike] = ()
     codebooks: int | None = None
     audio_root: PathLike | None = None
-    layout: str | None = None
-    text_column: str | None = None
-    speaker_column: str | None = None
-    split: str | None = None
+    layout: Names | None = None
+    text_column: str | int | None = None
+    speaker_column: str | int | None = None
+    split: Names | None = None
     speaker_from: str | None = None
     channel: int | str | None = None  # "mix", "each", or a number from 0
     min_seconds: float | None = None

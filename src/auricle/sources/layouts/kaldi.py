@@ -8,7 +8,7 @@ from pathlib import Path
 from auricle.sources.listing import Listing
 from auricle.sources.locate import Locator
 from auricle.sources.segment import Skip
-from auricle.sources.source import Item, Source, keyed_lines, unreadable_labels
+from auricle.sources.source import NO_COLUMN, Item, Source, keyed_lines, unreadable_labels
 from auricle.sources.spans import brief, take_span
 from auricle.sources.speakers_file import SPEAKERS_FILE, exported_names
 from auricle.sources.splits import split_in
@@ -26,7 +26,7 @@ def find(listing: Listing, source: Source) -> list[str]:
 def read(listing: Listing, names: list[str], source: Source) -> Iterator[Item]:
     table, segments = listing.path(names[0]), listing.path("segments")
     recordings, locate = _values(table), Locator(table, source)
-    labels = {label: _values(path) for label, name in _LABELS.items() if os.path.exists(path := listing.path(name))}
+    labels = _labels(listing, source) if recordings else {}
     split, is_cut = split_in(os.path.basename(listing.folder)), os.path.exists(segments)
     speakers = exported_names(Path(listing.path(SPEAKERS_FILE)))
     listed_in, seen = segments if is_cut else table, set()
@@ -56,6 +56,17 @@ def read(listing: Listing, names: list[str], source: Source) -> Iterator[Item]:
     if texts and seen and seen.isdisjoint(texts):
         raise unreadable_labels(listing.path("text"), f"none of its ids is in {os.path.basename(listed_in)}")
     yield from (Skip(listing.path("text"), "missing", f"{key} has no recording") for key in texts if key not in seen)
+
+
+def _labels(listing: Listing, source: Source) -> dict[str, dict[str, str]]:
+    """Each label's values, by utterance. An empty file is what a failed copy or recipe leaves, so it stops the run."""
+    labels, columns = {}, {"text": source.text_column, "speaker": source.speaker_column}
+    for label, name in _LABELS.items():
+        if columns.get(label) != NO_COLUMN and os.path.exists(path := listing.path(name)):
+            labels[label] = _values(path)
+            if not labels[label]:
+                raise unreadable_labels(path, "it is empty, so fill it or remove it")
+    return labels
 
 
 def _values(path: str) -> dict[str, str]:
