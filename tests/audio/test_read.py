@@ -9,7 +9,7 @@ import soundfile
 from support import SHARED, noise
 
 from auricle import Audio, AudioError, UsageError
-from auricle.audio import decoders
+from auricle.audio.decoders import ffmpeg
 from auricle.audio.encoders import as_frame
 from auricle.audio.read import open_audio
 
@@ -132,9 +132,9 @@ def test_pcm_gives_exactly_libsndfiles_floats(subtype, tmp_path):
 
 
 def test_a_decoder_that_keeps_the_lock_does_not_stop_the_others(shared):
-    whole = Audio.read(FORMATS / "vbr-xing.mp3").samples
-    with decoders._decode_lock:
-        assert np.array_equal(Audio.read(FORMATS / "vbr-xing.mp3").samples, whole)
+    whole = Audio.read(FORMATS / "adts.aac").samples
+    with ffmpeg._decode_lock:
+        assert np.array_equal(Audio.read(FORMATS / "adts.aac").samples, whole)
 
 
 def test_alac_in_caf_keeps_its_tail(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from support import noise
 
 from auricle import Audio, AudioError
-from auricle.audio import decoders
+from auricle.audio.decoders import ffmpeg
 from auricle.audio.encoders import as_frame
 from auricle.audio.read import was_misread
 
@@ -86,7 +86,7 @@ def test_a_late_start_or_a_dropout_is_silence(container, lost, saved):
 def test_an_ordinary_video_is_unchanged_and_is_judged_without_decoding(container, saved, monkeypatch):
     path = saved(video(container))
     assert_only_decoded(path, whole_frames=container == "mp4")
-    monkeypatch.delattr(decoders, "_frames")
+    monkeypatch.delattr(ffmpeg, "_frames")
     assert not was_misread(path)
 
 
@@ -163,5 +163,5 @@ def test_captured_videos_have_their_tone_at_six_seconds(shared, name):
 
 
 def test_ordinary_files_of_other_programs_were_not_misread(shared, monkeypatch):
-    monkeypatch.delattr(decoders, "_frames")
+    monkeypatch.delattr(ffmpeg, "_frames")
     assert [path.name for path in (shared / "audio" / "formats").iterdir() if was_misread(path)] == []

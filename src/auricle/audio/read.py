@@ -13,12 +13,14 @@ import numpy as np
 from auricle.audio.arrays import Floats, check_layout, check_samples
 from auricle.audio.chunks import FileBytes
 from auricle.audio.containers import find_member
-from auricle.audio.decoders import Decoder, has_filled_gaps, open_decoder
+from auricle.audio.decoders import has_filled_gaps, open_decoder
+from auricle.audio.decoders.decoder import Decoder
 from auricle.audio.parts import find_parts, later_flac_files
 from auricle.audio.truncation import check_whole
 from auricle.errors import AudioError
 from auricle.files import PathLike
 
+_MAX_RESERVED_SAMPLES = 1 << 24  # over all channels, on the word of a header
 _UNTIMED_MAGIC = (b"NIST", b"\xff")  # the last begins an MP3 or ADTS frame
 # zip, gzip, bzip2, xz, zstd, 7z, rar and tar. FFmpeg would find audio in some of them, and then call it damaged.
 _ARCHIVE = re.compile(
@@ -43,12 +45,23 @@ class Reader:
 
     def read(self, frames: int | None = None) -> Floats:
         """The next [frames, channels], or all that is left. Fewer come only at the end."""
-        joined = bytearray()  # grows in place, so a long clip is never in memory twice
-        for block in self._take(frames):
-            joined += np.ascontiguousarray(block).data
-        samples = np.frombuffer(joined, np.float32).reshape(-1, self.channels)
-        check_samples(samples)
+        left = max(0, (self.expected_frames or 0) - self.position)
+        expected = left if frames is None else min(max(0, frames), left)
+        reserved = expected if expected * self.channels <= _MAX_RESERVED_SAMPLES else 0
+        samples, count = np.empty((reserved, self.channels), np.float32), 0
+        for block in self.blocks(frames):
+            if count + len(block) > len(samples):  # it grows in place, so a long clip is never in memory twice
+                samples.resize((count + len(block), self.channels), refcheck=False)
+            samples[count : count + len(block)] = block
+            count += len(block)
+        samples.resize((count, self.channels), refcheck=False)
         return samples
+
+    def blocks(self, frames: int | None = None) -> Iterator[Floats]:
+        """What `read` gives, in the decoder's own blocks, which are not to be changed."""
+        for block in self._take(frames):
+            check_samples(block)
+            yield block
 
     def unread(self, samples: Floats) -> None:
         """Put back the samples that were read last."""

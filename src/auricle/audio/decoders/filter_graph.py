@@ -1,0 +1,95 @@
+"""Decoding of ordinary MP3 and Ogg files by an FFmpeg filter graph, which reads and decodes a whole block in one call.
+
+That call holds no GIL, so threads decode side by side. The graph has the same demuxer and decoder as the loop over
+packets, and so gives the same samples. It shows no packets, so it only finds that something is amiss, not what.
+"""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO, cast
+
+import av
+import av.filter
+import numpy as np
+
+from auricle.audio.arrays import Floats
+from auricle.audio.chunks import FileBytes
+from auricle.audio.decoders.decoder import BLOCK_SAMPLES
+
+_MAX_LAG_SECONDS = 0.05  # between a timestamp and the samples before it: too little to hide a jump that is damage
+_FIRST_OGG_PAGE = b"OggS\0\2"  # of a stream
+_SEARCH_BYTES = 1 << 20
+
+
+class IrregularStreamError(Exception):
+    """The stream has to be decoded a packet at a time."""
+
+
+def can_decode(file: BinaryIO, stream: av.AudioStream) -> bool:
+    """The graph needs a file descriptor. In other formats, timestamps or padding need work on single packets."""
+    return isinstance(file, io.FileIO) and stream.container.format.name in ("mp3", "ogg")
+
+
+def decode(file: BinaryIO, stream: av.AudioStream, first: av.AudioFrame) -> Iterator[Floats]:
+    """The blocks of a stream that begins with the frame `first`. Each is held until the next shows it to have no hole.
+
+    FFmpeg raises an error for a packet that does not decode, and for a change of rate or channels.
+    """
+    rate, channels, count = first.sample_rate, first.layout.nb_channels, 0
+    held: list[Floats] = []
+    start = None  # seconds
+    for frame in _frames(file, stream, BLOCK_SAMPLES // channels):
+        if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels) or frame.time is None:
+            raise IrregularStreamError
+        start = frame.time if start is None else start
+        if abs(frame.time - start - count / rate) > _MAX_LAG_SECONDS:
+            raise IrregularStreamError
+        yield from held
+        held, count = [as_array(frame)], count + frame.samples
+    if not held or not _is_whole(file, stream, count / rate):
+        raise IrregularStreamError
+    yield from held
+
+
+def as_array(frame: av.AudioFrame) -> Floats:
+    """A view [frames, channels] of a frame of interleaved floats."""
+    channels = frame.layout.nb_channels
+    return np.frombuffer(cast(bytes, frame.planes[0]), np.float32, frame.samples * channels).reshape(-1, channels)
+
+
+def _frames(file: BinaryIO, stream: av.AudioStream, size: int) -> Iterator[av.AudioFrame]:
+    file.seek(0)
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add(
+        "amovie",
+        filename="fd:",
+        format_name=stream.container.format.name,
+        format_opts=f"fd={file.fileno()}:protocol_whitelist=fd",
+        streams=str(stream.index),
+        dec_threads="1",
+    )
+    sink = graph.add("abuffersink")
+    gather = graph.add("asetnsamples", nb_out_samples=str(size), pad="0")
+    graph.link_nodes(source, gather, graph.add("aformat", sample_fmts="flt"), sink).configure()
+    while True:
+        try:
+            yield cast(av.AudioFrame, sink.pull())
+        except av.EOFError:
+            return
+
+
+def _is_whole(file: BinaryIO, stream: av.AudioStream, seconds: float) -> bool:
+    """Whether the graph stopped at the true end. It takes any error of the demuxer for the end."""
+    if file.read(1):
+        return False
+    if stream.container.format.name == "mp3":
+        return True
+    context = stream.codec_context
+    stated = (stream.duration or 0) * float(stream.time_base or 0) - context.initial_padding / context.sample_rate
+    return abs(seconds - stated) <= _MAX_LAG_SECONDS and not _has_later_stream(FileBytes(file))
+
+
+def _has_later_stream(ogg: FileBytes) -> bool:
+    size = _SEARCH_BYTES + len(_FIRST_OGG_PAGE)
+    return any(_FIRST_OGG_PAGE in ogg.at(offset, size) for offset in range(1, ogg.size, _SEARCH_BYTES))
