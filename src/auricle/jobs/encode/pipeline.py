@@ -14,7 +14,7 @@ from auricle.errors import AudioError
 from auricle.jobs.encode.batch_encoder import BatchEncoder
 from auricle.jobs.encode.clips import Clip, Result
 from auricle.jobs.encode.labels import text_checksum
-from auricle.jobs.encode.read_ahead import one_ahead
+from auricle.runtime.parallel.cores import one_ahead
 from auricle.sources.segment import Segment, Skip, is_all
 from auricle.sources.source_file import SourceFile, SpanReader
 from auricle.steps.blocks import RATE

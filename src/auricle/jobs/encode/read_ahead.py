@@ -1,30 +1,14 @@
-"""Read before it is needed: small files, so that no core waits for a disk, and a long one's next clip."""
+"""Read small files before they are needed, so that no core waits for a disk."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 _ITEMS = 64
 _BYTES = 1 << 20  # of each file; the system reads ahead by itself once a long one is being read
-
-
-def one_ahead(items: Iterable[Item]) -> Generator[Item]:
-    """Another thread makes each item while the caller works on the last. Closing this waits for that thread."""
-    rest = iter(items)
-
-    def make() -> list[Item]:
-        return list(islice(rest, 1))
-
-    with ThreadPoolExecutor(1) as maker:
-        coming = maker.submit(make)
-        while made := coming.result():
-            coming = maker.submit(make)
-            yield made.pop()  # so that only the caller holds it
 
 
 def with_files_fetched(items: Sequence[Item], files_of: Callable[[Item], Iterable[str]]) -> Iterator[Item]:

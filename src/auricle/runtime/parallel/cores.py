@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -72,6 +72,20 @@ def sharing_cores() -> bool:
 def large_calls_at_once(threads: int) -> int:
     """How many calls to run at once where they are few and large: one, with every core, unless cores are shared."""
     return threads if sharing_cores() else 1
+
+
+def one_ahead(items: Iterable[Item]) -> Generator[Item]:
+    """Another thread makes each item while the caller works on the last. Closing this waits for that thread."""
+    rest = iter(items)
+
+    def make() -> list[Item]:
+        return list(islice(rest, 1))
+
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(make)
+        while made := coming.result():
+            coming = maker.submit(make)
+            yield made.pop()  # so that only the caller holds it
 
 
 def parallel_map(
