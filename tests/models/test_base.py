@@ -1,3 +1,5 @@
+import numpy as np
+import pytest
 from support import noise
 
 import auricle
@@ -8,6 +10,7 @@ from auricle.runtime.settings import Settings
 
 def test_every_batch_of_a_long_list_may_take_all_cores(monkeypatch):
     model, shared = create("glm-mel", None, Settings(threads=2)), []
+    model.weights = "those of a network, whose clips are batched"
     monkeypatch.setattr(base, "_BATCH_BYTES", 1)
     monkeypatch.setattr(model, "encode_clips", lambda clips: shared.append(sharing_cores()) or clips)
     model.encode([auricle.Audio(noise(0.1), 16_000)] * 8)
@@ -21,3 +24,12 @@ def test_the_caller_has_all_cores_again_in_whatever_order_its_maps_end():
     assert sharing_cores()
     second.close()
     assert not sharing_cores()
+
+
+@pytest.mark.parametrize("name", ["whisper-mel", "glm-mel"])
+def test_a_long_file_that_is_converted_as_it_is_read_gives_what_its_samples_give(name, tmp_path):
+    left = np.random.default_rng(0).normal(0, 0.1, 1_400_003)
+    right = np.where(np.arange(len(left)) < 600_000, -left, left / 2)  # whose first section cancels
+    auricle.Audio(np.stack([left, right], axis=1), 22_050).save(path := tmp_path / "long.wav")
+    model = auricle.load(name, threads=2)
+    np.testing.assert_array_equal(model.encode(path), model.encode(auricle.Audio.read(path)), strict=True)

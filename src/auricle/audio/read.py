@@ -49,19 +49,14 @@ class Reader:
         expected = left if frames is None else min(max(0, frames), left)
         reserved = expected if expected * self.channels <= _MAX_RESERVED_SAMPLES else 0
         samples, count = np.empty((reserved, self.channels), np.float32), 0
-        for block in self.blocks(frames):
+        for block in self._take(frames):
             if count + len(block) > len(samples):  # it grows in place, so a long clip is never in memory twice
                 samples.resize((count + len(block), self.channels), refcheck=False)
             samples[count : count + len(block)] = block
             count += len(block)
         samples.resize((count, self.channels), refcheck=False)
+        check_samples(samples)
         return samples
-
-    def blocks(self, frames: int | None = None) -> Iterator[Floats]:
-        """What `read` gives, in the decoder's own blocks, which are not to be changed."""
-        for block in self._take(frames):
-            check_samples(block)
-            yield block
 
     def unread(self, samples: Floats) -> None:
         """Put back the samples that were read last."""

@@ -37,7 +37,7 @@ def soxr_in_blocks(
 ) -> Floats:
     """Resample with soxr. `mix` downmixes block by block, so that a long clip is never copied at its own rate."""
     channels = mix(samples[:0]).shape[1:]
-    result = np.zeros((math.ceil(len(samples) * (new_rate / rate)), *channels), np.float32)  # librosa's length
+    result = np.zeros((resampled_length(len(samples), rate, new_rate), *channels), np.float32)
     stream, done = soxr.ResampleStream(rate, new_rate, math.prod(channels), quality="HQ"), 0
     for start in range(0, len(samples), _PASS_SAMPLES):
         block = np.ascontiguousarray(mix(samples[start : start + _PASS_SAMPLES]))
@@ -45,6 +45,11 @@ def soxr_in_blocks(
         result[done : done + len(made)] = made
         done += len(made)
     return result
+
+
+def resampled_length(frames: int, rate: int, new_rate: int) -> int:
+    """The length of "soxr"'s result, which is librosa's: soxr itself may give a sample less."""
+    return math.ceil(frames * (new_rate / rate))
 
 
 def _sinc(samples: Floats, rate: int, new_rate: int) -> Floats:

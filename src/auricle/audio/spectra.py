@@ -29,8 +29,11 @@ def power_spectrum(frames: Floats, window: Floats, size: int | None = None) -> F
     step = _PASS_VALUES // size
     # Unscaled, NumPy transforms float32 in float64 at a third of the speed; so the window undoes its 1 / size.
     window = window * np.float32(size)
+    padded = np.zeros((min(step, len(frames)), size), np.float32)  # NumPy is half as fast where it has to pad
     for start in range(0, len(frames), step):
-        parts = np.fft.rfft(frames[start : start + step] * window, size, norm="forward").view(np.float32)
+        rows = padded[: len(frames) - start]
+        np.multiply(frames[start : start + step], window, out=rows[:, : len(window)])
+        parts = np.fft.rfft(rows, norm="forward").view(np.float32)
         np.square(parts, out=parts)
         np.add(parts[:, 0::2], parts[:, 1::2], out=power[start : start + step])
     return power

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -11,16 +12,22 @@ import numpy as np
 from auricle.audio import Audio, AudioLike, as_audio
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.convert import AudioFormat, Converter
+from auricle.audio.polarity import SECTION_FRAMES
+from auricle.audio.resample import resampled_length
+from auricle.audio.stream import mono_blocks, soxr_stream
 from auricle.errors import AudioError, UsageError
+from auricle.files import PathLike
 from auricle.models import restore
 from auricle.models.windows import batches
 from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
 from auricle.runtime.network import Network
-from auricle.runtime.parallel.cores import parallel_map
+from auricle.runtime.parallel.cores import one_ahead, own_threads, parallel_map
 from auricle.runtime.parallel.forks import fork_safe
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
+_LONG_SECONDS = 60
+_RESULTS_AHEAD = 32  # for each thread, so that one long clip holds up no other
 _BATCH_BYTES = 64 << 20  # of a list's audio, held in memory at a time
 
 
@@ -81,6 +88,8 @@ class Model(ABC):
         """Encode a path or an `Audio`. A list gives a list, and is faster than one call for each."""
         if not isinstance(audio, list | tuple):
             return self.encode([audio])[0]  # type: ignore[list-item]
+        if self.weights is None:  # nothing gains from a batch, so a clip is encoded while it is in its reader's cache
+            return list(parallel_map(self._encode_alone, audio, self.settings.threads, ahead=_RESULTS_AHEAD))
         # The readers are idle while a batch is encoded, so the networks may take every core.
         clips = parallel_map(self._read, audio, self.settings.threads, caller_shares=False)
         groups = batches(clips, lambda clip: clip.nbytes, _BATCH_BYTES)
@@ -100,12 +109,33 @@ class Model(ABC):
         package = type(self).__module__.rpartition(".")[0]
         return Network(Recipe(f"{package}.network:{builder}", self.weights, options), self.settings)
 
+    def _encode_alone(self, source: AudioLike) -> Any:
+        return self.output_spec.to_value(self.encode_clips([self._read(source)])[0])
+
     def _read(self, source: AudioLike) -> Floats:
         try:
+            is_mono = not self.takes_original_audio and self.input_format.channels == 1
+            if is_mono and isinstance(source, str | os.PathLike):
+                return self.preprocess(Converter(_read_mono(source, self.input_format, self.settings.threads)))
             return self.preprocess(Converter(as_audio(source)))
         except AudioError as error:
             path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
             raise AudioError(error.reason, error.detail, path) from None
+
+
+def _read_mono(path: PathLike, target: AudioFormat, threads: int) -> Audio:
+    """A recording, or if it is long its mix, converted as far as can be done while another thread decodes it."""
+    from auricle.audio.read import open_audio
+
+    with open_audio(path) as reader:
+        if (reader.expected_frames or 0) < _LONG_SECONDS * reader.rate:
+            return Audio(reader.read(), reader.rate)
+        blocks = (reader.read(SECTION_FRAMES) for _ in iter(reader.at_end, True))
+        rate = target.rate if target.resampler == "soxr" else reader.rate  # the sinc's rounding depends on its blocks
+        with closing(one_ahead(blocks) if own_threads(threads) > 1 else blocks) as coming:
+            mixed = (block[:, None] for block in mono_blocks(coming))
+            samples = np.concatenate([*soxr_stream(mixed, reader.rate, rate, 1), np.zeros((1, 1), np.float32)])
+        return Audio(samples[: resampled_length(reader.position, reader.rate, rate)], rate)
 
 
 class Codec(Model):

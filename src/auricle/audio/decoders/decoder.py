@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from auricle.audio.arrays import Floats
 from auricle.errors import AudioError
 
-BLOCK_SAMPLES = 1 << 17  # over all channels: few enough to stay in the cache
+BLOCK_SAMPLES = 1 << 19  # over all channels
 
 
 @dataclass

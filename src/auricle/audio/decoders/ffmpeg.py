@@ -11,13 +11,12 @@ import av
 
 from auricle.audio.arrays import Floats
 from auricle.audio.decoders import filter_graph
-from auricle.audio.decoders.decoder import Decoder, damaged, ends_early
+from auricle.audio.decoders.decoder import BLOCK_SAMPLES, Decoder, damaged, ends_early
 from auricle.audio.stream import conform
 from auricle.audio.timeline import Timeline
 from auricle.errors import AudioError
 
 _EXACT_HEADERS = ("flac", "tta", "wv", "ape")  # FFmpeg's formats that state their length to the sample
-_LOCKED_SAMPLES = 1 << 19  # decoded in one turn, over all channels
 _MAX_JITTER_SECONDS = 0.15  # timestamps jitter by up to a packet
 _MAX_FRAMING_BYTES = 282  # between two packets: the largest header of an Ogg page
 _MAX_WAIT_SECONDS = 0.2  # for the lock, so that a decoder that hangs does not hold up the others
@@ -71,7 +70,7 @@ def open_with_ffmpeg(file: BinaryIO, **options: str) -> Iterator[Decoder]:
         else:
             seconds = (container.duration or 0) / 1e6
         expected = round(seconds * rate) or None
-        blocks = _blocks(itertools.chain([first], frames), _LOCKED_SAMPLES // channels)
+        blocks = _blocks(itertools.chain([first], frames), BLOCK_SAMPLES // channels)
         if container.format.name in _EXACT_HEADERS:
             blocks = _as_stated(blocks, rate, channels, expected or 0)
         layouts: set[tuple[int, int]] = set()

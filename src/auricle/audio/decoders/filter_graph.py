@@ -14,8 +14,8 @@ import numpy as np
 
 from auricle.audio.arrays import Floats
 from auricle.audio.chunks import FileBytes
-from auricle.audio.decoders.decoder import BLOCK_SAMPLES
 
+_FRAME_SAMPLES = 1 << 17  # over all channels: few enough to stay in the cache
 _MAX_LAG_SECONDS = 0.05  # between a timestamp and the samples before it: too little to hide a jump that is damage
 _FIRST_OGG_PAGE = b"OggS\0\2"  # of a stream
 _SEARCH_BYTES = 1 << 20
@@ -38,7 +38,7 @@ def decode(file: BinaryIO, stream: av.AudioStream, first: av.AudioFrame) -> Iter
     rate, channels, count = first.sample_rate, first.layout.nb_channels, 0
     held: list[Floats] = []
     start = None  # seconds
-    for frame in _frames(file, stream, BLOCK_SAMPLES // channels):
+    for frame in _frames(file, stream, _FRAME_SAMPLES // channels):
         if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels) or frame.time is None:
             raise IrregularStreamError
         start = frame.time if start is None else start

@@ -6,12 +6,14 @@ import numpy as np
 
 from auricle.audio import Audio
 from auricle.audio.arrays import Array, Floats
+from auricle.audio.spectra import frame
 
 FLOOR = -70.0  # LUFS: the standard's absolute gate, below which a block does not count
 
 _OFFSET = -0.691  # cancels the weighting's gain at 997 Hz
 _STEPS_PER_SECOND, _STEPS_PER_BLOCK = 10, 4
-_STEPS_AT_ONCE = 12
+_MIN_STEPS = 4  # in one transform
+_ROWS = 8  # transforms in one call: NumPy does four side by side, at over twice the speed
 # The K-weighting, as the standard gives it for 48 kHz: a shelf and a high-pass, each as numerator and denominator.
 _FILTERS: list[tuple[list[float], list[float]]] = [
     ([1.53512485958697, -2.69169618940638, 1.19839281085285], [1, -1.69065929318241, 0.73248077421585]),
@@ -44,15 +46,19 @@ def loudness(audio: Audio) -> float:
 
 def _weighted_energies(samples: Floats, step: int, rate: int) -> Array:
     """The sum of squares of each `step` of the weighted samples. The filter's response dies out within one step."""
-    size = 1 << (step * _STEPS_AT_ONCE).bit_length()
-    length = (size // step - 1) * step
+    size = 1 << (step * _MIN_STEPS).bit_length()
+    length = (size // step - 1) * step  # that a transform yields, after one step of what came before
     energies = []
-    for start in range(0, len(samples), length):
+    for start in range(0, len(samples), _ROWS * length):
         before = min(start, step)
-        part = samples[start - before : start + length]
-        spectrum = np.fft.rfft(part, size, norm="forward") * _response(size, rate)
-        weighted = np.fft.irfft(spectrum)[before : len(part)]
-        energies.append(np.add.reduceat(np.square(weighted), np.arange(0, len(weighted), step)))
+        part = samples[start - before : start + _ROWS * length]
+        count = len(part) - before
+        padded = np.zeros((count - 1) // length * length + size, np.float32)
+        padded[step - before :][: len(part)] = part
+        spectra = np.fft.rfft(frame(padded, size, length), norm="forward")
+        spectra *= _response(size, rate)
+        squares = np.square(np.fft.irfft(spectra)[:, step : step + length]).reshape(-1)[:count]
+        energies.append(np.add.reduceat(squares, np.arange(0, count, step)))
     return np.concatenate(energies, dtype=np.float64)
 
 

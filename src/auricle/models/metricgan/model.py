@@ -10,7 +10,7 @@ from auricle.models.denoiser import OVERLAP, PIECES_AT_ONCE, STEP, Denoiser
 from auricle.models.metricgan.stft import BINS, frames_in, inverse_stft, stft
 from auricle.models.packing import groups, pack
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
-from auricle.runtime.parallel.cores import parallel_map, sharing_cores
+from auricle.runtime.parallel.cores import own_threads, parallel_map
 from auricle.runtime.settings import Settings
 
 _CALL_FRAMES = PIECES_AT_ONCE * frames_in(STEP + OVERLAP)  # a frame takes about 30 kB while the network runs
@@ -26,7 +26,7 @@ class MetricGanPlus(Denoiser):
         self.recipes = [self._masker.recipe]
 
     def clean_pieces(self, pieces: Sequence[Floats]) -> list[Floats]:
-        threads = 1 if sharing_cores() or self.settings.on_gpu else self.settings.threads
+        threads = 1 if self.settings.on_gpu else own_threads(self.settings.threads)
         calls = groups([frames_in(len(piece)) for piece in pieces], _CALL_FRAMES, threads)
         results = parallel_map(lambda call: self._clean([pieces[index] for index in call]), calls, threads)
         cleaned = dict(zip(chain.from_iterable(calls), chain.from_iterable(results), strict=True))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from auricle.errors import UsageError
 from auricle.models.base import Model, OutputSpec
 from auricle.models.windows import rejoin
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
+from auricle.runtime.parallel.cores import own_threads, parallel_map
 from auricle.runtime.settings import Settings
 
 RATE, FFT_SIZE, HOP = 16_000, 400, 160
@@ -64,8 +67,9 @@ class WhisperMel(Model):
         self.output_spec = OutputSpec("floats", RATE / HOP, self.mels)
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
-        cut = [pieces(clip) for clip in clips]
-        return rejoin((log_mel(piece, self.mels) for own in cut for piece in own), map(len, cut))
+        cut, threads = [pieces(clip) for clip in clips], own_threads(self.settings.threads)
+        mels = parallel_map(partial(log_mel, mels=self.mels), chain.from_iterable(cut), threads)
+        return rejoin(mels, map(len, cut))
 
     def pad(self, features: Floats) -> Floats:
         """What `WhisperFeatureExtractor` gives for each 30 s piece of the clip: [pieces, mels, 3000]."""

@@ -88,13 +88,19 @@ def one_ahead(items: Iterable[Item]) -> Generator[Item]:
             yield made.pop()  # so that only the caller holds it
 
 
+def own_threads(threads: int) -> int:
+    """How many of `threads` the calling thread may keep busy: one, if others are working too."""
+    return 1 if sharing_cores() else threads
+
+
 def parallel_map(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, *, caller_shares: bool = True
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, *, caller_shares: bool = True, ahead: int = 2
 ) -> Iterator[Result]:
     """An ordered `map` with one item on each core at a time. A lone item runs in the caller's thread.
 
     Cores that each run their own stream never wait for one another, which beats splitting every layer among them. With
-    `caller_shares`, the networks that the caller runs between results are limited to one core too.
+    `caller_shares`, the networks that the caller runs between results are limited to one core too. Each thread may
+    be up to `ahead` results ahead of the caller.
     """
     items = iter(items)
     first = deque(islice(items, 0 if threads == 1 else 2))
@@ -109,7 +115,7 @@ def parallel_map(
         with sharing(caller_shares):
             for item in items:
                 pending.append(pool.submit(work, item))
-                if len(pending) > 2 * threads:
+                if len(pending) > ahead * threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
