@@ -77,6 +77,17 @@ def replacing(target: Path, *, scratch: Path | None = None) -> Iterator[Path]:
             raise
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Have a failed write in the block name `path`, which the system's error does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno in NO_ROOM:
+            error.filename = str(path)
+        raise
+
+
 def sweep(folder: Path, exclusive: bool = False) -> None:
     """Remove the temporary files of writers that were killed: all of them, if the caller is the folder's only writer.
 

@@ -16,6 +16,7 @@ from auricle.digests import text_digest
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, one_line
+from auricle.sources.segment import Stat
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Part:
     def __init__(self, path: PathLike) -> None:
         store = Store.at(path)
         self.path, self.skips_path = store.root, store.skips_path
+        self.removals_stat = Stat.of(store.removals_path)
         if not (contents := store.contents()):
             why = "no shard is finished yet" if store.private.exists() else "it has no auricle.json"
             raise UsageError(f"{os.fspath(path)} is not a corpus: {why}")
@@ -43,9 +45,15 @@ class Part:
         pending = ", ".join(dict.fromkeys(pending_sources(store)))
         self.finished = not pending and all(is_complete for _, _, is_complete in facts)
         self.advice = f"run encode on {pending or 'its sources'} again to finish it"
+        if store.renaming_path.exists():
+            self.finished, self.advice = False, "run the speakers or edit that was stopped again"
         if store.removing_path.exists():
             self.finished, self.advice = False, "run the remove or edit that was stopped again"
         self.new_ids: dict[str, str] = {}  # for the stored ids that another part has too
+
+    def has_lost_rows(self) -> bool:
+        """Whether rows have been removed since it was opened."""
+        return Stat.of(Store(self.path).removals_path) != self.removals_stat
 
 
 def open_parts(paths: PathLike | Iterable[PathLike]) -> list[Part]:

@@ -1,7 +1,7 @@
 """Notes of the work that a run has planned, from which a reader can tell that a corpus is unfinished.
 
-A note lists shards, each with a checksum of its outcomes as the plan saw them. Committing the shard changes that
-checksum, so the note is right at every moment without being written again.
+A note lists shards, each with a checksum of its outcomes as the plan saw them, and as edits have left them since.
+Doing the shard's work changes that checksum, so the note is right at every moment without being written again.
 """
 
 import json
@@ -9,6 +9,7 @@ import os
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from auricle.corpus import format1
 from auricle.corpus.shard_file import ShardFile
@@ -23,7 +24,7 @@ _DAMAGED = OSError, ValueError, TypeError, KeyError, AttributeError  # what read
 def note_pending(store: Store, sources: list[str], shards: Mapping[int, bytes]) -> None:
     """Replace the note of these sources. `shards` has packed outcomes. Call with the corpus's lock held."""
     name = f"pending-{text_digest(sorted(sources))[:16]}"
-    checksums = {number: zlib.crc32(packed) for number, packed in shards.items()}
+    checksums = {number: [zlib.crc32(packed)] for number, packed in shards.items()}
     if checksums:
         write_text(store.private / name, json.dumps({"sources": sources, "shards": checksums}))
     else:
@@ -42,14 +43,20 @@ def drop_notes_of_renamed(store: Store, sources: list[str], in_use: Collection[i
                 path.unlink()
 
 
-def keep_pending(store: Store, number: int, before: bytes) -> None:
-    """Keep a shard in the notes after a commit that did none of their work. Call with the corpus's lock held."""
+def keep_pending(store: Store, number: int, new: Path) -> None:
+    """Keep a shard in the notes, just before it is replaced by `new`, which does none of their work.
+
+    Call with the corpus's lock held.
+    """
     for path in store.private.glob("pending-*"):
-        with suppress(*_DAMAGED):
-            note = json.loads(path.read_bytes())
-            if note["shards"].get(str(number)) == zlib.crc32(before):
-                note["shards"][str(number)] = zlib.crc32(_packed(store, number))
-                write_text(path, json.dumps(note))
+        try:
+            note, before = json.loads(path.read_bytes()), zlib.crc32(_packed(store, number))
+            is_pending = before in note["shards"].get(str(number), ())
+        except _DAMAGED:
+            continue
+        if is_pending:
+            note["shards"][str(number)] = [before, zlib.crc32(ShardFile(new).packed_outcomes)]
+            write_text(path, json.dumps(note))
 
 
 def pending_sources(store: Store) -> Iterator[str]:
@@ -57,7 +64,7 @@ def pending_sources(store: Store) -> Iterator[str]:
     for path in sorted(store.private.glob("pending-*")):
         with suppress(*_DAMAGED):
             note = json.loads(path.read_bytes())
-            if any(zlib.crc32(_packed(store, int(number))) == held for number, held in note["shards"].items()):
+            if any(zlib.crc32(_packed(store, int(number))) in held for number, held in note["shards"].items()):
                 yield from map(str, note["sources"])
     if (contents := store.contents()) and contents.format == 1:
         yield from ["its sources"] if format1.planned_shards(store.plan_path) - {*store.shard_numbers()} else []

@@ -203,6 +203,14 @@ class Corpus:
             if not part.finished:
                 raise UsageError(f"{part.path} is unfinished: {part.advice}, or give --partial to take what it has")
 
+    def check_none_removed(self, out: PathLike) -> None:
+        """Call after copying rows to `out`, so that a `remove` in the meantime is not undone in silence."""
+        for part in self.parts:
+            if part.has_lost_rows():
+                raise AuricleError(
+                    f"rows were removed from {part.path} meanwhile, and {out} may hold them: run this again"
+                )
+
     def _leave_out_missing(self, may_drop: bool) -> None:
         """A condition that names `missing` has made the choice already."""
         is_missing = self.table(["missing"])["missing"].to_numpy()

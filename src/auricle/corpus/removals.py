@@ -13,6 +13,7 @@ import msgspec
 from auricle.corpus.outcome import Outcome, Removed
 from auricle.corpus.store import Store
 from auricle.errors import AuricleError
+from auricle.files import naming
 from auricle.sources.fingerprint import Fingerprint, is_same_sound, tolerance
 from auricle.sources.segment import Stat
 
@@ -64,6 +65,10 @@ class Removals:
         """As the constructor, but a worker reads the file only once for all its shards."""
         return _cached(store, Stat.of(store.removals_path))
 
+    def row_keys(self) -> set[str]:
+        """Those of the removed rows. Only the user adds to them, while `encode` too adds lines."""
+        return {each.key for each in self.all if each.key}
+
     def of_file(self, sha256: str) -> list[Removal]:
         return [each for each in self._by_hash.get(sha256, ()) if each.clip]
 
@@ -88,7 +93,7 @@ class Removals:
         """Add these to the file, durably. This takes the corpus's lock."""
         new = [each for each in removals if each not in self.all or self._last_hash[each.path] != each.sha256]
         if new:
-            with self._store.lock():
+            with self._store.lock(), naming(self._store.removals_path):
                 _append(self._store.removals_path, "".join(json.dumps(msgspec.to_builtins(x)) + "\n" for x in new))
             self._index(new)
 

@@ -54,6 +54,16 @@ class Store:
         """Exists while some rows that are listed as removed may still be stored."""
         return self.private / "removing"
 
+    @property
+    def renaming_path(self) -> Path:
+        """Holds speakers' new names while some rows may still have the old ones."""
+        return self.private / "renaming"
+
+    @property
+    def grouping_path(self) -> Path:
+        """Holds the labels that voices were given, while some shards lack them."""
+        return self.private / "grouping"
+
     def note_export(self, out: PathLike) -> None:
         """Remember where rows were copied to, if the corpus can be written to."""
         if (path := os.path.abspath(out)) not in self.exports():

@@ -80,7 +80,9 @@ def decode(
         files, hours = files + (seconds is not None), hours + (seconds or 0) / 3600
         if on_progress:
             on_progress(Progress(done / total, hours))
-    return Decoded(folder, files, hours, total - files, _remove_stale(corpus, folder, written))
+    stale = _remove_stale(corpus, folder, written)
+    corpus.check_none_removed(folder)
+    return Decoded(folder, files, hours, total - files, stale)
 
 
 def _comment(corpus: Corpus, stem: str) -> str:

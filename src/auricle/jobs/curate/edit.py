@@ -21,11 +21,11 @@ from auricle.files import PathLike
 from auricle.formatting import count, one_line, printable
 from auricle.jobs.curate.changes import Change, Changes, cell
 from auricle.jobs.curate.edits_file import LABEL_COLUMNS, NAMES, Line, has_labels, read_edits
+from auricle.jobs.curate.naming import rename_speakers
 from auricle.jobs.curate.remove import RemoveSummary, closing_lines, curating, remove_rows
 from auricle.jobs.curate.renames import is_rename, renames
 from auricle.jobs.curate.rewrite import rewriting
 from auricle.jobs.curate.rows import by_shard, clips_of, ensure_fingerprint, open_store, rows_by_id
-from auricle.jobs.curate.speakers import rename_speakers
 from auricle.jobs.export_names import clip_stem, corpus_ids
 from auricle.sources.columns import plain
 
@@ -81,8 +81,8 @@ def edit(
         lines = [_as_line(f"edits[{index}]", each) for index, each in enumerate(edits)]
     naming, lines = [*filter(is_rename, lines)], [*filterfalse(is_rename, lines)]
     _check_columns(lines, [name for name in (text_column, speaker_column) if name])
-    changes = Changes(store, table, None if speakers is None else os.fspath(speakers), text_column, speaker_column)
     with curating(store, dry_run):
+        changes = Changes(store, table, None if speakers is None else os.fspath(speakers), text_column, speaker_column)
         renamed = renames(store, naming)
         found, wanted = _find_rows(store, lines), dict[str, Change]()
         for line, row in found:

@@ -5,7 +5,7 @@ import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +21,7 @@ from auricle.corpus.store import Store
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, one_line, printable, rows_and_hours
+from auricle.jobs.curate.naming import finish_renaming
 from auricle.jobs.curate.rewrite import rewriting
 from auricle.jobs.curate.rows import SLOT, by_shard, clips_of, ensure_fingerprint, open_store, rows_by_id, shards_with
 from auricle.jobs.encode.clips import Clip, Result
@@ -84,14 +85,19 @@ def remove(corpus: PathLike, where: str, *, dry_run: bool = False) -> RemoveSumm
         return remove_rows(store, rows_by_id(store, set(chosen)).values(), dry_run)
 
 
-def curating(store: Store, dry_run: bool) -> ExitStack:
-    """Keeps other commands that change labels waiting. The card is brought up to date however the block ends."""
-    stack = ExitStack()
-    if not dry_run:
-        store.create()
-        stack.enter_context(store.lock("speakers"))
+@contextmanager
+def curating(store: Store, dry_run: bool) -> Iterator[dict[str, str]]:
+    """Keeps other commands that change labels waiting. The card is brought up to date however the block ends.
+
+    A renaming that was stopped is finished first, so that a name means all of its rows. The block gets its new names.
+    """
+    if dry_run:
+        yield {}
+        return
+    store.create()
+    with store.lock("speakers"), ExitStack() as stack:
         stack.callback(_update_card, store)
-    return stack
+        yield finish_renaming(store)
 
 
 def remove_rows(store: Store, rows: Collection[Row], dry_run: bool) -> RemoveSummary:
@@ -185,12 +191,12 @@ def _take_out(results: Mapping[int, Result], shard: ShardFile, by_hash: Mapping[
 
 
 def _clear_traces(store: Store) -> None:
-    """Remove what else may hold a removed row: the names that no row has, old shards, and stopped runs' journals."""
+    """Remove what else may hold a removed row: the names that no row has, old shards, and stopped runs' notes."""
     if names := store.speaker_names():
         found = shards_with(store, "speaker", set(names.values()))
         present = {name for _, shard, _ in found for name in shard.table(["speaker"])["speaker"].unique().to_pylist()}
         store.save_speaker_names({label: name for label, name in names.items() if name in present})
-    for path in store.copies():
+    for path in [*store.copies(), store.grouping_path]:
         path.unlink(missing_ok=True)
     with store.lock():
         store.sweep(finished=range(sys.maxsize))

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from auricle.corpus.pending import keep_pending
 from auricle.corpus.shard_file import ShardFile
@@ -20,11 +21,8 @@ def rewriting(store: Store, number: int) -> Iterator[dict[int, Result]]:
         assert held
         contents, old, work = held.extended(held), ShardFile(store.shard_path(number)), store.work_folder(number)
         yield (results := dict(stored_results(old, contents)))
-        has_journal = work.exists()  # of a run that was stopped
+        has_journal = (work / "journal").exists()  # of a run that was stopped
         work.mkdir(exist_ok=True)
-        before = old.packed_outcomes
-        commit_shard(store, number, contents, results, old)
-        with store.lock():
-            keep_pending(store, number, before)
+        commit_shard(store, number, contents, results, old, partial(keep_pending, store, number))
         if not has_journal:
             shutil.rmtree(work)

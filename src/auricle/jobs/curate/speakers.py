@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auricle.corpus.reader import Corpus
-from auricle.corpus.shard_file import ShardFile
 from auricle.corpus.store import Store
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, format_seconds, one_line
+from auricle.jobs.curate.naming import rename_speakers
 from auricle.jobs.curate.remove import curating
-from auricle.jobs.curate.rewrite import rewriting
+from auricle.jobs.curate.rows import open_store
 from auricle.runtime.settings import Settings
 from auricle.sources.source import speaker_name
 from auricle.steps.blocks import speech_blocks
@@ -66,19 +66,24 @@ def speakers(
     backend: str = "auto",
 ) -> Speakers:
     """List the speakers, after naming some. Each of `names` is `NAME=LABEL`, or `NAME=RECORDING` with a sample."""
-    rows, store = Corpus(corpus, missing="keep" if names else "drop"), Store.at(corpus)
     renamed: dict[str, str] = {}
-    if names:
-        settings = Settings.choose(precision, device, threads, backend)
-        present = speakers_of(rows)
-        for name, which in map(_parse, names):
-            for label in _labels(rows, name, which, present, settings):
-                if renamed.setdefault(label, name) != name:
-                    raise UsageError(f"{one_line(label)} would be both {renamed[label]} and {name}")
-        with curating(store, dry_run=False):
-            rename_speakers(store, renamed)
-        rows = Corpus(corpus, missing="drop")
-    return Speakers(*speaker_totals(rows), {old: new for old, new in renamed.items() if old != new})
+    if pairs := list(map(_parse, names)):
+        store, settings = open_store(corpus), Settings.choose(precision, device, threads, backend)
+        with curating(store, dry_run=False) as just_renamed:
+            renamed = _new_names(Corpus(corpus, missing="keep"), pairs, settings)
+            if renamed != just_renamed:  # doing a stopped exchange of two names again would undo it
+                rename_speakers(store, renamed)
+    return Speakers(*speaker_totals(Corpus(corpus, missing="drop")), renamed)
+
+
+def _new_names(corpus: Corpus, pairs: Sequence[tuple[str, str]], settings: Settings) -> dict[str, str]:
+    """The new name of each present speaker who gets one."""
+    present, renamed = speakers_of(corpus), dict[str, str]()
+    for name, which in pairs:
+        for label in _labels(corpus, name, which, present, settings):
+            if renamed.setdefault(label, name) != name:
+                raise UsageError(f"{one_line(label)} would be both {renamed[label]} and {name}")
+    return {label: name for label, name in renamed.items() if label != name}
 
 
 def speakers_of(corpus: Corpus) -> set[str]:
@@ -141,18 +146,3 @@ def _find(corpus: Corpus, sample: str, settings: Settings) -> list[str]:
     speaker = next((speaker for (speaker, label), _ in seconds.most_common() if label == nearest and speaker), None)
     hint = speaker and f" The nearest is {one_line(speaker)}, with a similarity of {match.similarity:.2f}."
     raise AuricleError(f"nobody in the corpus matches {sample}.{hint or ''} Nothing was renamed.")
-
-
-def rename_speakers(store: Store, renamed: Mapping[str, str], saved: Collection[str] = ()) -> None:
-    """Save the names, from which every later row takes its speaker, and then write the rows that have changed.
-
-    The labels in `saved` have their names from an earlier run, which may have been stopped. Call while `curating`.
-    """
-    new = {label: name for label, name in renamed.items() if label not in saved}
-    names = new | {label: new.get(name, name) for label, name in store.speaker_names().items()}
-    store.save_speaker_names({label: name for label, name in names.items() if label != name})
-    for number in store.shard_numbers():
-        present = ShardFile(store.shard_path(number)).table(["speaker"])["speaker"].unique().to_pylist()
-        if any(renamed.get(speaker, speaker) != speaker for speaker in present):
-            with rewriting(store, number):
-                pass

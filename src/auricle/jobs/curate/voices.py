@@ -1,8 +1,10 @@
 """Group the voices of a whole corpus into people. This follows the shards, and encodes nothing."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow.compute as pc
 
@@ -10,6 +12,7 @@ from auricle.audio.arrays import Array
 from auricle.corpus.shard_file import ShardFile
 from auricle.corpus.store import Store
 from auricle.digests import text_digest
+from auricle.files import write_text
 from auricle.jobs.curate.rewrite import rewriting
 from auricle.steps.diarize import NO_GROUP, Thresholds, group_voices
 from auricle.steps.speech_steps import VOICE, DiarizeStep
@@ -26,13 +29,13 @@ class Voices:
     is_centroid: Array
     groups: Array  # indices into `labels`, or NO_GROUP
     labels: list[str]
-    positions: dict[bytes, int]  # by the start of each embedding
+    positions: dict[str, int]  # by the start of each embedding
     seeds: list[str]  # the label that each would give to a new group, from its first clip
     shards: dict[int, Array]  # the positions of each shard's voices
 
     @classmethod
     def of(cls, store: Store) -> "Voices":
-        positions: dict[bytes, int] = {}
+        positions: dict[str, int] = {}
         numbers: dict[str, int] = {}
         facts: list[tuple[float, bool, int]] = []
         parts, seeds, shards = [], [], {}
@@ -61,8 +64,12 @@ class Voices:
 
 
 def group_corpus(store: Store, step: DiarizeStep) -> None:
-    """Label the voices that have no label yet. Those that have one keep it, so names last as the corpus grows."""
+    """Label the voices that have no label yet. Those that have one keep it, so names last as the corpus grows.
+
+    The labels are noted before any shard is written, as grouping the rest of a half-labelled corpus could differ.
+    """
     with store.lock("speakers"):
+        _write_noted_labels(store)
         due = {number for number in store.shard_numbers() if ShardFile(store.shard_path(number)).footer.is_ungrouped}
         if not due:
             return
@@ -73,16 +80,25 @@ def group_corpus(store: Store, step: DiarizeStep) -> None:
         for position, group in enumerate(groups.tolist()):
             labels.setdefault(group, voices.seeds[position])
         due |= {number for number, own in voices.shards.items() if (groups[own] != voices.groups[own]).any()}
-        for number in sorted(due):
-            with rewriting(store, number) as results:
-                for voice in (clip.values.get(VOICE) for result in results.values() for clip in result.clips):
-                    if (
-                        voice
-                        and voice["embedding"]
-                        and (at := voices.positions.get(_key(voice["embedding"]))) is not None
-                    ):
-                        voice["label"] = labels[groups[at]]
+        keys = list(voices.positions)
+        noted = {number: {keys[at]: labels[groups[at]] for at in voices.shards.get(number, ())} for number in due}
+        with store.lock():
+            write_text(store.grouping_path, json.dumps(noted))
+        _write_noted_labels(store)
 
 
-def _key(embedding: Any) -> bytes:
-    return np.asarray(embedding[:_KEY_VALUES], np.float32).tobytes()
+def _write_noted_labels(store: Store) -> None:
+    try:
+        noted = msgspec.json.decode(store.grouping_path.read_bytes(), type=dict[int, dict[str, str]])
+    except (FileNotFoundError, msgspec.DecodeError):  # without it, the voices that are left are grouped anew
+        noted = {}
+    for number in sorted(noted.keys() & store.shard_numbers()):
+        with rewriting(store, number) as results:
+            for voice in (clip.values.get(VOICE) for result in results.values() for clip in result.clips):
+                if voice and voice["embedding"]:
+                    voice["label"] = noted[number].get(_key(voice["embedding"]), voice["label"])
+    store.grouping_path.unlink(missing_ok=True)
+
+
+def _key(embedding: Any) -> str:
+    return np.asarray(embedding[:_KEY_VALUES], np.float32).tobytes().hex()

@@ -1,11 +1,13 @@
 """Keep a user's removals and edits in force when a recording is named again, copied or changed."""
 
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from auricle.corpus.outcome import Outcome, Removed
 from auricle.corpus.removals import Removal, Removals
+from auricle.corpus.store import Store
 from auricle.errors import AudioError
 from auricle.jobs.encode.clips import Clip, Result
 from auricle.sources.fingerprint import Fingerprint, is_same_sound
@@ -29,6 +31,29 @@ def repeats_words(outcome: Outcome, removals: Iterable[Removal]) -> bool:
     """Whether the segment's text is likely to have the words of one of these, which may be of another channel."""
     start, seconds = outcome.segment.start, outcome.segment.duration or outcome.file_seconds or 1e9
     return any(each.clip and each.clip.in_text and each.overlaps(start, seconds) for each in removals)
+
+
+class Overtaken(Exception):
+    """Rows were removed or speakers were named while a shard was being made, so it must be made again."""
+
+
+class DecisionGuard:
+    """Keeps a shard from being committed with removals or names that are out of date.
+
+    `remove` and `speakers` save their decision under the corpus's lock, and then look at the shards. So each shard is
+    either there for them to see, or fails this check.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held = self._decisions()
+
+    def check(self, new_shard: Path) -> None:
+        if self._decisions() != self._held:
+            raise Overtaken
+
+    def _decisions(self) -> tuple[int, dict[str, str]]:
+        return len(Removals.of(self._store).row_keys()), self._store.speaker_names()
 
 
 class Curation:

@@ -4,7 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from itertools import islice
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -56,9 +58,13 @@ def commit_shard(
     contents: Contents,
     results: Mapping[int, Result],
     old: ShardFile | None,
+    before_rename: Callable[[Path], None],
     journal: Journal | None = None,
 ) -> None:
-    """Label the clips, and replace the shard with their rows. Call with the shard's lock held. This closes `old`."""
+    """Label the clips, and replace the shard with their rows. Call with the shard's lock held. This closes `old`.
+
+    `before_rename` gets the new file, under the corpus's lock, which is held until that file is in place.
+    """
     names, columns, slots = store.speaker_names(), tuple(contents.outputs), sorted(results)
     for result in results.values():
         for clip in result.clips if journal else ():
@@ -74,9 +80,11 @@ def commit_shard(
         return row
 
     outcomes = {slot: results[slot].outcome.as_stored() for slot in slots}
-    with replacing(store.shard_path(number), scratch=store.work_folder(number)) as temporary:
+    with ExitStack() as locks, replacing(store.shard_path(number), scratch=store.work_folder(number)) as temporary:
         write_shard(temporary, contents, _rows(map(results.__getitem__, slots), columns_of), outcomes)
         store.declare(contents)
+        locks.enter_context(store.lock())
+        before_rename(temporary)
         if old is not None:
             old.close()  # Windows cannot replace a file that is open
 

@@ -15,10 +15,10 @@ from auricle.corpus.contents import Contents
 from auricle.corpus.removals import Removals
 from auricle.corpus.shard_file import DamagedShard, ShardFile
 from auricle.corpus.store import Store
-from auricle.files import sweep
+from auricle.files import naming, sweep
 from auricle.jobs.encode.batch_encoder import BatchEncoder
 from auricle.jobs.encode.clips import Result
-from auricle.jobs.encode.curated import Curation
+from auricle.jobs.encode.curated import Curation, DecisionGuard, Overtaken
 from auricle.jobs.encode.journal import Journal
 from auricle.jobs.encode.pipeline import Pipeline
 from auricle.jobs.encode.plan import Assignment
@@ -46,14 +46,14 @@ class ShardTask:
     wait: bool = False  # for another run that is working on this shard
 
     def __call__(self, settings: Settings, monitor: Monitor) -> bool:
-        """Do the work. False if another run holds the shard."""
+        """Do the work. False if it must be tried again: another run holds the shard, or the user has just curated."""
         try:
             with self.store.lock(self.number).acquire(blocking=self.wait):
                 try:
                     self._update(settings, monitor, mend=self.store.has_damage_note(self.number))
                 except DamagedShard:
                     self._update(settings, monitor, mend=True)
-        except Timeout:
+        except (Timeout, Overtaken):
             return False
         return True
 
@@ -73,6 +73,7 @@ class ShardTask:
 
     def _update(self, settings: Settings, monitor: Monitor, mend: bool) -> None:
         store, old, named = self.store, self._old(), self.assignment.by_slot()
+        guard = DecisionGuard(store)
         contents = store.extended(self.contents)  # another run may have added a column meanwhile
         before = old.outcomes() if old is not None else {}
         damaged = old.damaged_rows() if old is not None and mend else set()
@@ -88,7 +89,7 @@ class ShardTask:
         due, work = _due(named, results, contents), store.work_folder(self.number)
         work.mkdir(exist_ok=True)
         sweep(work, exclusive=True)
-        with (work / "journal").open("a+b") as file:
+        with naming(work), (work / "journal").open("a+b") as file:
             journal = Journal(file)
             self._encode(due, named, results, BatchEncoder(contents, settings, journal, monitor), monitor)
             changed = any(results[slot].outcome.as_stored() != before.get(slot) for slot in due)
@@ -100,7 +101,7 @@ class ShardTask:
                 if damaged:
                     message = "%s was damaged, and is mended. The old file is kept as %s."
                     log.warning(message, store.shard_path(self.number), store.keep_copy(self.number, work))
-                commit_shard(store, self.number, contents, results, old, journal)
+                commit_shard(store, self.number, contents, results, old, guard.check, journal)
         store.forget_damage(self.number)
         shutil.rmtree(work)
 

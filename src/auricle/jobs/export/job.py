@@ -55,10 +55,12 @@ def export(
         Store(part.path).note_export(target)
     chosen = replace(chosen, all_rows=rows, on_row=_progress(rows, on_progress))
     if hasattr(exporter, "export_splits"):
-        return exporter.export_splits(splits, target, chosen)
-    if len(splits) == 1:
-        splits = {TRAIN: rows}
-    return _side_by_side(exporter, splits, target, chosen, validation is not None)
+        exported: Exported = exporter.export_splits(splits, target, chosen)
+    else:
+        splits = {TRAIN: rows} if len(splits) == 1 else splits
+        exported = _side_by_side(exporter, splits, target, chosen, validation is not None)
+    rows.check_none_removed(target)
+    return exported
 
 
 def _checked_options(format: str, options: dict[str, Any]) -> ExportOptions:

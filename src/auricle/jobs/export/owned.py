@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from auricle.corpus.reader import Corpus
 from auricle.errors import UsageError
-from auricle.files import sweep, write_text
+from auricle.files import naming, sweep, write_text
 from auricle.formatting import count
 from auricle.jobs.export.render import checksum_of, temporary_in
 from auricle.jobs.file_names import folded
@@ -86,10 +86,10 @@ class OwnedFolder(ExitStack):
     def commit(self, temporary: Path, name: str, recipe: str = "", checksum: int | None = None) -> None:
         """Rename a finished file into place. Call `holds` first."""
         checksum = checksum_of(temporary) if checksum is None else checksum
-        try:
-            self._record.write(_line(folded(name), checksum, recipe).encode())
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from None
+        line = _line(folded(name), checksum, recipe).encode()
+        with naming(self.path):
+            while line:  # a disk that fills takes part of a line without an error
+                line = line[self._record.write(line) :]
         self._recipes.setdefault(folded(name), {})[checksum] = recipe
         self._kept[folded(name)] = checksum
         try:

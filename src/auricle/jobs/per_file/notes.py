@@ -14,6 +14,7 @@ import msgspec
 
 from auricle.corpus import format1
 from auricle.corpus.outcome import Outcome
+from auricle.files import naming
 from auricle.jobs.file_names import folded
 from auricle.sources.packed import KeyIndex, Packed
 
@@ -33,7 +34,7 @@ class Note(msgspec.Struct, gc=False):
 
 def write_note(folder: Path, note: Note) -> None:
     line = json.dumps(msgspec.to_builtins(note), separators=(",", ":"))
-    with (folder / _OWN_FILE).open("ab", buffering=0) as file:  # one write, so threads do not interleave
+    with naming(folder), (folder / _OWN_FILE).open("ab") as file:  # one write, so threads do not interleave
         file.write(b"\n" + line.encode())  # which also ends a line that a full disk cut short
 
 

@@ -102,6 +102,7 @@ def report(
             with claim_file(listing) as lines, lines.open("w", encoding="utf-8") as file:
                 file.writelines(duplicate_lines(rows, "audio", survey.audio_key))
                 file.writelines(duplicate_lines(rows, "text", survey.text_key))
+    rows.check_none_removed(target)
     in_table = {each.row["id"] for each in picks}
     others = {row["id"]: sound for row, sound in zip(review.excerpts, sounds[len(picks) :], strict=False)}
     heard = [*sounds[: len(picks)], *(sound for name, sound in others.items() if name not in in_table)]
