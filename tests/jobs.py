@@ -1,4 +1,4 @@
-"""`encode`, `clean` and `export` behind one face, so that a fault or a kill is tried on each with the same code."""
+"""The commands that write, behind one face, so that a fault or a kill is tried on each with the same code."""
 
 import json
 import os
@@ -10,11 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from support import AURICLE, run
 
 import auricle
 
 STEP = 1 / 32768
+
+
+def on_jobs(*names, large=()):
+    """Run a test on each of these jobs, which tests/faults/conftest.py names."""
+    slow = [pytest.param(name, marks=pytest.mark.large) for name in large]
+    return pytest.mark.parametrize("job", [*names, *slow], indirect=True)
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,21 @@ class Export(Job):
         return [(row["id"], row) for row in rows]
 
 
+class ExportFolder(Job):
+    name = "export"
+
+    def rows(self, out):
+        return [(name, {"content": content}) for name, content in files_of(out).items()]
+
+
+class Transcribe(Job):
+    name = "transcribe"
+
+    def rows(self, out):
+        """Each transcript, under the id of its recording."""
+        return [(f"in/{Path(name).stem}.wav", {"text": text}) for name, text in files_of(out).items()]
+
+
 class ExportLatents(Job):
     name = "export"
 
@@ -82,6 +104,12 @@ class ExportLatents(Job):
         samples = [path for path in sorted(out.rglob("*.npy")) if path.name != "silence.npy"]
         rows = [json.loads(path.with_suffix(".json").read_text()) | {"latents": np.load(path)} for path in samples]
         return [(row["auricle"]["clip"], row) for row in rows]
+
+
+def files_of(out):
+    """The content of each file that is not hidden, with the path of the folder above `out` taken out."""
+    paths = (path for path in sorted(out.rglob("*")) if path.is_file() and "/." not in f"/{path.relative_to(out)}")
+    return {str(path.relative_to(out)): path.read_bytes().replace(bytes(out.parent), b"") for path in paths}
 
 
 def _sound(path):
