@@ -1,5 +1,7 @@
 """DNSMOS against its makers' package."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -45,6 +47,17 @@ def test_short_clips_are_repeated_as_the_package_repeats_them(model, upstream, s
     clips = [spoken[:75_000], spoken[20_000:38_500], np.zeros(WINDOW, np.float32), noise(9.5)[:, 0] * 3]
     for clip, scores in zip(clips, model.encode([Audio(clip, RATE) for clip in clips]), strict=True):
         assert scores == pytest.approx(upstream(clip), abs=1e-4)
+
+
+@pytest.mark.parametrize(("length", "threads"), [(16_000, 1), (48_160, 3), (24_080, 2), (320, 2), (133_120, 1)])
+def test_a_clip_whose_spectrogram_repeats_scores_as_its_repetition_does(length, threads, model, speech, monkeypatch):
+    clip = Audio.read(speech / "mfa-cold.flac").samples[20_000:][:length, 0]
+    seen, head = [], model._head
+    monkeypatch.setattr(model, "_head", lambda pooled: seen.append(pooled) or head(pooled))
+    monkeypatch.setattr(model, "settings", replace(model.settings, threads=threads))
+    short, whole = (model.encode(Audio(samples, RATE)) for samples in (clip, np.resize(clip, WINDOW)))
+    assert short == pytest.approx(whole, abs=1e-4)
+    np.testing.assert_allclose(*seen, atol=2e-3 * seen[1].max())  # as the scores see only each channel's peak
 
 
 def overall(model, shared, side, count):

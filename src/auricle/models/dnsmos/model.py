@@ -1,7 +1,9 @@
 """The DNSMOS model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,10 +12,25 @@ from auricle.audio.arrays import Array, Floats
 from auricle.audio.convert import AudioFormat
 from auricle.audio.spectra import frame
 from auricle.models.base import Model, OutputSpec
-from auricle.models.dnsmos.sizes import BINS, FFT_SIZE, FRAMES, HALO, HOP, RATE, STATE_SHAPE, STRIP, WINDOW
+from auricle.models.dnsmos.sizes import (
+    BINS,
+    FFT_SIZE,
+    FRAMES,
+    HALO,
+    HOP,
+    POOLED_CHANNELS,
+    RATE,
+    STATE_SHAPE,
+    STRIP,
+    WINDOW,
+)
+from auricle.models.windows import even_spans
 from auricle.runtime.checkpoints.packaged import packaged_weights
-from auricle.runtime.parallel.cores import parallel_map
+from auricle.runtime.parallel.cores import own_threads, parallel_map
 from auricle.runtime.settings import Settings
+
+_ROWS, _ROW_SAMPLES = FRAMES // 2, 2 * HOP  # of what the wide layers give, which is pooled over two frames
+_EDGE = 2  # rows at each end that see the padding of those four convolutions
 
 # From the network's raw values to opinion scores: the makers' fitted parabolas, one column for each score.
 _FITS = np.array(
@@ -43,17 +60,35 @@ class Dnsmos(Model):
         return [np.mean(list(islice(scores, len(own))), axis=0).astype(np.float32) for own in cut]
 
     def _score(self, window: Floats) -> Array:
-        """One window's scores. A short clip is repeated to fill the window, as upstream does."""
-        samples = np.pad(np.resize(window, WINDOW), (HALO * HOP, (STRIP + 2 * HALO) * HOP))
-        frames = frame(samples, FFT_SIZE, HOP)
-        strips, state = [], [np.zeros(STATE_SHAPE, np.float32)] * 2
-        for start in range(0, FRAMES + HALO, STRIP):
-            with_halo = frames[start : start + STRIP + 2 * HALO]
-            strip, *state = self._wide_layers(with_halo, np.array([start], np.int32), *state)
-            strips.append(strip)
-        pooled = np.concatenate(strips).reshape(1, -1, BINS // 2, strips[0].shape[1])
-        (raw,) = self._head(pooled[:, HALO // 2 : (HALO + FRAMES) // 2])
+        """One window's scores. A short clip is repeated to fill the window, as upstream does.
+
+        Away from the window's ends, its rows then repeat too, and only their first period is computed.
+        """
+        samples = np.pad(np.resize(window, WINDOW), (2 * HALO * HOP, (STRIP + 2 * HALO) * HOP))
+        period = math.lcm(len(window), _ROW_SAMPLES) // _ROW_SAMPLES
+        stop = _EDGE + period if _EDGE + period <= _ROWS - STRIP else _ROWS  # less would not save a strip
+        threads = 1 if self.settings.on_gpu else own_threads(self.settings.threads)
+        spans = even_spans(stop, max(-(-stop // threads), STRIP // 2 - _EDGE))
+        spans += [(_ROWS - _EDGE, _ROWS)] if stop < _ROWS else []
+        pooled = np.empty((_ROWS, BINS // 2, POOLED_CHANNELS), np.float32)
+        list(parallel_map(partial(self._fill, pooled, frame(samples, FFT_SIZE, HOP)), spans, threads))
+        pooled[stop:-_EDGE] = pooled[_EDGE + np.arange(_ROWS - _EDGE - stop) % period]
+        (raw,) = self._head(pooled[None])
         return (_FITS[0] * raw + _FITS[1]) * raw + _FITS[2]
+
+    def _fill(self, pooled: Floats, frames: Floats, span: tuple[int, int]) -> None:
+        """Compute a span of the rows of `pooled`, from `frames` that begin at frame -4.
+
+        The strips begin early, because their first rows lack the state that an earlier strip would have left.
+        """
+        first, stop = span
+        state = [np.zeros(STATE_SHAPE, np.float32)] * 2
+        for row in range(first - _EDGE, stop, STRIP // 2):
+            start = 2 * row + HALO
+            with_halo = frames[start + HALO :][: STRIP + 2 * HALO]
+            strip, *state = self._wide_layers(with_halo, np.array([start], np.int32), *state)
+            rows = strip.reshape(-1, *pooled.shape[1:])[max(0, first - row) : stop - row]
+            pooled[max(first, row) :][: len(rows)] = rows
 
 
 def _windows(clip: Floats) -> Floats:

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from auricle.models.dnsmos.sizes import BINS, FFT_SIZE, FRAMES, HALO, STATE_SHAPE, STRIP
+from auricle.models.dnsmos.sizes import BINS, FFT_SIZE, FRAMES, HALO, POOLED_CHANNELS, STATE_SHAPE, STRIP
 from auricle.models.dnsmos.winograd import WinogradConv, output_indices, tile_inputs
 from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.torch.graph import Graph, Input, load_strictly
 from auricle.runtime.torch.onnx_tensors import read_onnx_tensors
 
-_CHANNELS = (1, 128, 64, 64, 32, 32, 32, 64)
+_CHANNELS = (1, 128, 64, 64, POOLED_CHANNELS, 32, 32, 64)
 _WIDTHS = (64, 128, 64, 3)
 
 
@@ -132,4 +132,4 @@ def wide_layers(weights: Weights) -> Graph:
 
 
 def head(weights: Weights) -> Graph:
-    return Graph(Head(_upstream(weights)), [Input(torch.zeros(1, FRAMES // 2, BINS // 2, _CHANNELS[4]))])
+    return Graph(Head(_upstream(weights)), [Input(torch.zeros(1, FRAMES // 2, BINS // 2, POOLED_CHANNELS))])

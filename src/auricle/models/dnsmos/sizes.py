@@ -6,4 +6,5 @@ WINDOW = (FRAMES + 1) * HOP  # samples: 9.01 s
 
 STRIP = 32  # frames in one call, whose activations stay in the cache
 HALO = 2  # frames that a call reads on each side of its strip, and by which its result lags behind the strip
+POOLED_CHANNELS = 32  # of what the wide layers give
 STATE_SHAPE = (2 * BINS, 64)  # the last two frames of a layer, which the next call needs
