@@ -50,9 +50,9 @@ class Labels:
         return f"Layout: {', '.join(self.layouts) or FILES}; {counts}" + (f"\nLeft out: {left_out}" if left_out else "")
 
 
-def speed_line(verb: str, recordings: int, audio_seconds: float, seconds: float, speed: float | None = None) -> str:
+def speed_line(verb: str, recordings: int, audio_seconds: float, seconds: float) -> str:
     work = f"{count(recordings, 'recording')} ({format_seconds(audio_seconds)})"
-    return f"{verb} {work} in {format_seconds(seconds)}: {speed or audio_seconds / seconds:,.1f}x real time"
+    return f"{verb} {work} in {format_seconds(seconds)}: {audio_seconds / seconds:,.1f}x real time"
 
 
 def speech_line(speech: Mapping[str, float]) -> str:

@@ -73,7 +73,7 @@ class Summary:
         if self.labels:
             lines.append(str(self.labels))
         if self.encoded:
-            lines.append(speed_line("Encoded", self.encoded, self.encoded_hours * 3600, self.seconds, self.speed))
+            lines.append(speed_line("Encoded", self.encoded, self.speed * self.seconds, self.seconds))
         if self.speech:
             lines.append(speech_line(self.speech))
         elif self.silent_hours:
