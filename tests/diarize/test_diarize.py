@@ -4,7 +4,7 @@ import logging
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -16,10 +16,13 @@ from auricle import Audio, AudioError, AuricleError, Thresholds, UsageError
 from auricle.digests import file_digest
 from auricle.models.glm.speaker import cells
 from auricle.models.pyannote.model import PUBLISHED
+from auricle.models.silero import Silero
 from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 from auricle.steps.blocks import speech_blocks
 from auricle.steps.diarize import Diarizer, Turn, find_voice, group_voices
+from auricle.steps.diarize.timeline import Use
+from auricle.steps.speaker_turns import known_speech
 
 RATE = 16_000
 
@@ -100,10 +103,25 @@ def test_all_speech_is_kept_or_has_a_reason(found):
     assert 28 < some["kept"] < 46 and 0.5 < some["overlap"] < 2.5 and some["near_another_voice"] > 0.2
 
 
-def test_every_word_gets_a_speaker(found):
-    words = [Turn(start, start + length, "") for start, length in [(10, 0.3), (25, 0), (45, 0.2), (1, 1), (60, 1)]]
+def test_every_word_gets_a_speaker_unless_it_is_in_music(found):
+    words = [Turn(start, start + length, "") for start, length in [(10, 0.3), (25, 0), (45, 0.2), (5.9, 0), (60, 1)]]
     assert found.speakers_of(words) == ["speaker_1", "speaker_2", "speaker_1", "speaker_1", "speaker_1"]
     assert found.speakers_of([]) == []
+    sung = replace(found, _timeline=found._timeline._replace(uses=np.where(found._timeline.first < 0, Use.MUSIC, 0)))
+    assert sung.speakers_of([Turn(1, 2, ""), Turn(10, 11, "")]) == [None, "speaker_1"]
+
+
+def test_a_reader_alone_is_not_cut_for_the_chance_of_another_voice(diarizer, shared):
+    reading = diarizer.diarize(islice(speech_blocks(shared / "audio/long/moby-dick.flac"), 8))
+    assert len(reading.regions) == 1 and reading.speech_seconds(reading.clips(1, 30))["near_another_voice"] == 0
+
+
+def test_the_recogniser_is_told_of_the_speech_and_of_who_takes_over(found, podcast):
+    known = known_speech(found, None)
+    own = np.concatenate(list(Silero().probabilities([podcast[:, None]], RATE)))
+    assert len(known.speech) == len(own) and np.mean((known.speech > 0.5) == (own > 0.5)) > 0.95
+    np.testing.assert_allclose(known.changes[:2], [20, 33], atol=0.5)
+    assert not known_speech(found, 30).speech.any()  # no region could hold a clip
 
 
 def test_blocks_level_and_company_change_nothing(diarizer, podcast, found, part):

@@ -48,6 +48,7 @@ class BatchEncoder:
         self._models: dict[int, Model] = {}
         self._waiting: dict[str, dict[bytes, Floats]] = defaultdict(dict)
         self._seconds = self._bytes = 0.0
+        self._reported = 0.0  # seconds that `report` has counted ahead of their batches
         self._batch_seconds = 2 * _MIN_BATCH_SECONDS
 
     def keys(self, clip: Segment, columns: Collection[str]) -> dict[str, bytes]:
@@ -85,11 +86,16 @@ class BatchEncoder:
         if self._seconds >= self._batch_seconds:
             self.run_batch()
 
-    def report(self, source_bytes: float) -> None:
+    def report(self, seconds: float, source_bytes: float) -> None:
         """Count some of the current segment as done at once, during a pass over all of it."""
         counted = min(source_bytes, self.source_bytes)
         self.source_bytes -= counted
-        self._monitor.advance(0, counted)
+        self._reported += seconds
+        self._monitor.advance(seconds, counted)
+
+    def leave_out(self, seconds: float) -> None:
+        """Count audio that is in no clip as done, with the next batch."""
+        self._reported -= seconds
 
     def run_batch(self) -> None:
         began = time.monotonic()
@@ -98,7 +104,8 @@ class BatchEncoder:
             self._journal.update(zip(clips, self._compute(column, list(clips.values())), strict=True))
         speed = self._seconds / max(time.monotonic() - began, 1e-6)
         self._batch_seconds = min(max(speed * _BATCH_WORK_SECONDS, _MIN_BATCH_SECONDS), _MAX_BATCH_SECONDS)
-        self._monitor.advance(self._seconds, self._bytes)
+        self._monitor.advance(max(self._seconds - self._reported, 0), self._bytes)
+        self._reported = max(self._reported - self._seconds, 0)
         self._seconds = self._bytes = 0.0
 
     def model(self, recorded: RecordedModel) -> Model:

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, nullcontext
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from auricle.audio import Audio
-from auricle.audio.arrays import Floats
 from auricle.audio.stream import mono_at
 from auricle.corpus.outcome import Outcome
 from auricle.errors import AudioError
@@ -23,7 +24,7 @@ from auricle.steps.denoise import denoise
 from auricle.steps.speech_steps import ASR
 
 _BLOCK_SECONDS = 10
-_HELD_SECONDS = 60  # a segment up to this long is decoded once, however many passes there are over it
+_HELD_SECONDS = 60  # a segment up to this long is not decoded again for its clips
 
 
 class NoClips(AudioError):
@@ -46,11 +47,12 @@ class _Refused(NamedTuple):
 class Pipeline:
     """The steps, for the segments of one file. With `two_cores`, the next clip is decoded while one is encoded."""
 
-    def __init__(self, file: SourceFile, encoder: BatchEncoder, two_cores: bool) -> None:
+    def __init__(self, file: SourceFile, encoder: BatchEncoder, two_cores: bool, scratch: Path) -> None:
         self.file = file
         self.contents = encoder.contents
         self._encoder = encoder
         self._two_cores = two_cores
+        self._scratch = scratch
 
     def encode(self, segment: Segment) -> Result:
         """Cut a segment into clips, and compute every column."""
@@ -65,6 +67,7 @@ class Pipeline:
         clips, refused = self._run(pieces, columns, cut.min_seconds)
         outcome.rows, outcome.seconds = len(clips), sum(clip.segment.duration or 0 for clip in clips)
         outcome.silent_seconds = 0.0 if cut.method == "length" else max(outcome.silent_seconds - outcome.seconds, 0)
+        self._encoder.leave_out(outcome.silent_seconds)
         if not clips:
             raise refused[0].error if refused else NoClips(outcome)
         for clip, error in refused[:1]:
@@ -130,23 +133,20 @@ class Pipeline:
         outcome.fingerprint = span.fingerprinter.result()
 
     def _cut_by_speech(self, outcome: Outcome, cut: CutStep) -> Iterator[tuple[Clip, Audio]]:
-        """The cuts are known only after a pass of each step over the whole segment. Then it is read once more."""
+        """The cuts are known only once each step has had the whole segment. Then its clips are read."""
         from auricle.steps.speech_cuts import SpeechClip, cut_speech
 
         segment, encoder, span = outcome.segment, self._encoder, self._span(outcome.segment)
         held = span.read(_HELD_SECONDS * span.rate)
         is_held, diarizer = span.ended, encoder.diarizer if cut.method == "speakers" else None
 
-        def blocks() -> Iterator[Floats]:
-            nonlocal span
-            span = span if is_held else self._span(segment)
-            for block in [held] if is_held else span.blocks(_BLOCK_SECONDS):
-                yield block
-                encoder.report(self.file.bytes_in(len(block) / span.rate) / (1 + len(self.contents.step_types)))
+        def progress(seconds: float) -> None:
+            share = seconds / (1 + bool(diarizer) + bool(encoder.transcriber))  # the clips' columns have the rest
+            encoder.report(share, self.file.bytes_in(share))
 
         def passes() -> object:
-            text = segment.own_text
-            cuts = cut_speech(lambda: mono_at(blocks(), span.rate, RATE), text, cut, encoder.transcriber, diarizer)
+            blocks = mono_at(chain([held], span.blocks(_BLOCK_SECONDS)), span.rate, RATE)
+            cuts = cut_speech(blocks, segment.own_text, cut, encoder.transcriber, diarizer, self._scratch, progress)
             return *cuts, span.frames, span.is_all_of_file, span.fingerprinter.result()
 
         found, outcome.speech, frames, is_all_of_file, fingerprint = encoder.remembered(segment, passes)

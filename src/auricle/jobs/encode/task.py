@@ -127,7 +127,7 @@ class ShardTask:
         for path, group in groupby(coming, lambda slot: (named.get(slot) or results[slot].outcome).recording.path):
             own = list(group)
             with SourceFile(path, monitor, overlaps=len(own) > 1) as file:
-                pipeline = Pipeline(file, encoder, self.two_cores)
+                pipeline = Pipeline(file, encoder, self.two_cores, self.store.work_folder(self.number))
                 for slot in own:
                     encoder.source_bytes = file.stat.size / len(own) if file.stat else 0.0
                     segment = named.get(slot)

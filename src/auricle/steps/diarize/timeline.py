@@ -15,6 +15,8 @@ from auricle.steps.diarize.voices import NOBODY, Labels
 # A frame stays out of clips if its probability of two speakers, given any, is this many times its voice's median.
 # That limit is kept within bounds, and outside solo speech it is the higher bound.
 _OVERLAP_FACTOR, _OVERLAP_BOUNDS = 10, (0.004, 0.022)
+# Where others have under this share of a recording's speech, lower peaks than this limit are the reader's own.
+_OTHERS_IN_A_MONOLOGUE, _MONOLOGUE_LIMIT = 0.01, 0.1
 _MARGIN = frames_in(0.1)  # between a clip and anything that must stay out of it
 _MIN_VOICE_SECONDS = 5.0  # a voice with less may be no person, and gets no clips
 # The network takes short pauses for speech. A pause is this far under the loudest frame nearby, and this likely.
@@ -48,7 +50,7 @@ def timeline(scan: Scan, labels: Labels) -> Timeline:
     count, music = _count(scan.frames), labels.music
     first, second = _speakers(labels.voice, np.where(music, 0, count))
     seconds = np.bincount(labels.voice[labels.voice != NOBODY], minlength=len(labels.centroids)) * FRAME_SECONDS
-    doubtful = _may_overlap(scan.frames, labels.voice)
+    doubtful = _may_overlap(scan.frames, labels.voice, count)
     causes = {
         Use.SILENCE: count == 0,
         Use.MUSIC: music,
@@ -76,9 +78,12 @@ def _count(frames: Frames) -> Array:
     return count
 
 
-def _may_overlap(frames: Frames, voice: Array) -> Array:
+def _may_overlap(frames: Frames, voice: Array, count: Array) -> Array:
     """Where a second person may be speaking. Some voices raise that probability by themselves, and others do not."""
     two = frames.counts[:, 2] / (1.001 - frames.counts[:, 0])
+    solo = np.bincount(voice[voice != NOBODY], minlength=1)
+    if solo.sum() - solo.max() + np.sum(count == 2) < _OTHERS_IN_A_MONOLOGUE * solo.max():
+        return two > _MONOLOGUE_LIMIT
     limits = np.full(len(two), _OVERLAP_BOUNDS[1])
     for own in np.unique(voice[voice != NOBODY]):
         limits[voice == own] = np.clip(_OVERLAP_FACTOR * np.median(two[voice == own]), *_OVERLAP_BOUNDS)

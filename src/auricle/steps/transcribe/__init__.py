@@ -5,9 +5,11 @@ from auricle.steps.transcribe.checking import TextCheck, check_text
 from auricle.steps.transcribe.cutting import Clip, cut_clips
 from auricle.steps.transcribe.transcriber import Transcriber
 from auricle.steps.transcribe.transcript import Segment, Span, Transcript, Word
+from auricle.steps.transcribe.windows import KnownSpeech
 
 __all__ = [
     "Clip",
+    "KnownSpeech",
     "Segment",
     "Span",
     "TextCheck",

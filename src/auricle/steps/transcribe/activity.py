@@ -39,6 +39,9 @@ class Activity:
     def speech_seconds(self, start: float, end: float) -> float:
         return np.count_nonzero(self.between(start, end)[1] >= SPEECH) * VAD_STEP
 
+    def has_pause(self, start: float, end: float) -> bool:
+        return bool((self.between(start, end)[1] < PAUSE).any())
+
     def speech_span(self, start: float, end: float, threshold: float = SPEECH) -> tuple[float, float] | None:
         """From the first speech in this span to the last, if there is any."""
         first, probabilities = self.between(start, end)

@@ -125,6 +125,12 @@ def _cheapest(cuts: list[_Cut], shortest: float, longest: float) -> list[int]:
     return chosen[::-1]
 
 
+def pause_between(before: Word, after: Word, activity: Activity) -> float | None:
+    """The time at which a cut between two words would lie, if that is in a pause."""
+    time = _between(before, after, Span(0, math.inf), activity).time
+    return time if activity.probability_at(time) < PAUSE else None
+
+
 def _between(before: Word, after: Word, limits: Span, activity: Activity) -> _Cut:
     """The best cut between two words. Their own times are too rough for it, so it is the quietest moment near them."""
     low = max(before.end - _BEFORE_END, (2 * before.start + before.end) / 3, limits.start)

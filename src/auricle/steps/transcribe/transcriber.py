@@ -22,10 +22,11 @@ from auricle.models.table import DEFAULT_RECOGNIZER
 from auricle.models.windows import batches
 from auricle.runtime.parallel.cores import parallel_map, sharing, usable_cores
 from auricle.runtime.settings import Settings
+from auricle.steps.blocks import first_blocks
 from auricle.steps.transcribe.joining import join_windows
 from auricle.steps.transcribe.recognition import Fallback, Recognition, Recognized
 from auricle.steps.transcribe.transcript import Transcript
-from auricle.steps.transcribe.windows import MAX_WINDOW, Window, Windows
+from auricle.steps.transcribe.windows import MAX_WINDOW, KnownSpeech, Window, Windows
 
 if TYPE_CHECKING:
     from auricle.models.whisper import WhisperRecognizer
@@ -100,13 +101,14 @@ class Transcriber:
         blocks: Iterable[Floats],
         progress: Callable[[float], None] | None = None,
         on_text: Callable[[str], None] | None = None,
+        known: KnownSpeech | None = None,
     ) -> Transcript:
         """Transcribe a recording of any length, which comes in blocks [samples] of any sizes.
 
         `progress` is called with the seconds of the recording that are done, and `on_text` as by `join_windows`, both
-        in the caller's thread.
+        in the caller's thread. With `known` speech, Silero does not run.
         """
-        source = Windows(blocks, self._silero())
+        source = Windows(blocks, known or self._silero())
 
         def results() -> Iterator[Recognized]:
             for result in self._recognize(source):
@@ -213,12 +215,9 @@ def language_code(given: str | None) -> str | None:
 
 def _whole_if_short(recording: Floats | Iterable[Floats]) -> Iterable[Floats]:
     """A list of all its blocks if they fit in one window, and otherwise an iterator."""
-    blocks, first = iter([recording] if isinstance(recording, np.ndarray) else recording), []
-    for block in blocks:
-        first.append(block)
-        if _seconds(first) > MAX_WINDOW:
-            return chain(first, blocks)
-    return first
+    blocks = iter([recording] if isinstance(recording, np.ndarray) else recording)
+    first, is_all = first_blocks(blocks, MAX_WINDOW)
+    return first if is_all else chain(first, blocks)
 
 
 def _seconds(blocks: Iterable[Floats]) -> float:

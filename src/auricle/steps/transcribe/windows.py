@@ -1,13 +1,14 @@
 """Find the speech in a stream of samples, and cut it at pauses into windows that a recogniser can take."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from auricle.audio.arrays import Floats, check_samples
 from auricle.errors import UsageError
-from auricle.models.silero import RATE, Silero
+from auricle.models.silero import FRAME, RATE, Silero
 from auricle.steps.transcribe.activity import ENERGY_HOP, SPEECH, VAD_STEP, Activity, energies
 
 # All in seconds.
@@ -17,6 +18,8 @@ _PAD = 0.5  # kept on each side of speech
 _LONG_PAUSE = 3.0  # ends a window, and is left out
 _CONTEXT = (3.0, 1.0)  # a window that follows another begins at a pause this far back
 _MIN_TAIL = 3.0  # left for the last window
+_MIN_TURN = 3.0  # of a window that ends because the speaker changes
+_CHANGE_ERROR = 0.3  # of the time at which the speaker changes
 _LOOK_AHEAD = MAX_WINDOW + _LONG_PAUSE + 1
 _PIECE = 10 * RATE  # samples taken from a block at a time
 
@@ -40,11 +43,27 @@ class Window:
         return Window(self.samples[first:stop], offset, offset, self.activity)
 
 
+@dataclass(frozen=True, eq=False)
+class KnownSpeech:
+    """What an earlier step found in a recording. It takes Silero's place."""
+
+    speech: Floats  # the probability for each 32 ms
+    changes: Sequence[float]  # when another speaker takes over, in order
+
+    def probabilities(self, blocks: Iterable[Floats], rate: int) -> Iterator[Floats]:
+        samples = 0
+        for block in blocks:
+            first, samples = samples // FRAME, samples + len(block)
+            yield self.speech[first : samples // FRAME]
+        yield self.speech[samples // FRAME :]
+
+
 class Windows:
     """The windows of blocks of 16 kHz mono samples, whatever the blocks' sizes. Iterate once."""
 
-    def __init__(self, blocks: Iterable[Floats], silero: Silero) -> None:
-        self._blocks, self._silero = blocks, silero
+    def __init__(self, blocks: Iterable[Floats], detector: Silero | KnownSpeech) -> None:
+        self._blocks, self._detector = blocks, detector
+        self._changes = detector.changes if isinstance(detector, KnownSpeech) else ()
         self._probabilities, self._energy = _Series(), _Series()
         self._held = np.empty(0, np.float32)  # the last samples read
         self._read = 0  # samples
@@ -61,7 +80,7 @@ class Windows:
         return Activity(self._probabilities.values, self._energy.values)
 
     def __iter__(self) -> Iterator[Window]:
-        for probabilities in self._silero.probabilities(self._record(), RATE):
+        for probabilities in self._detector.probabilities(self._record(), RATE):
             self._probabilities.extend(probabilities)
             yield from self._cut(min(self.duration, len(self._probabilities.values) * VAD_STEP), ended=False)
             self._held = self._held[max(0, self._index(self._position - _CONTEXT[0] - 1)) :]
@@ -90,6 +109,10 @@ class Windows:
                 return
             offset = activity.clearest_pause(*(start - back for back in _CONTEXT)) if self._joined else start
             self._position, joins_next = _window_end(activity, offset, speech[0], known)
+            # Parakeet often skips what follows a change of speaker within a window.
+            turn = bisect_left(self._changes, speech[0] + _MIN_TURN)
+            if turn < len(self._changes) and (change := self._changes[turn]) + _CHANGE_ERROR + _PAD < self._position:
+                self._position, joins_next = activity.quietest(change - _CHANGE_ERROR, change + _CHANGE_ERROR), False
             if activity.speech_seconds(start, self._position) > MIN_SPEECH:
                 first, stop = self._index(offset), self._index(self._position)
                 yield Window(self._held[first:stop].copy(), round(offset * RATE) / RATE, start, activity)
