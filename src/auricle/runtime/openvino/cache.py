@@ -11,13 +11,15 @@ from auricle.digests import file_digest, text_digest
 from auricle.errors import AuricleError
 from auricle.files import PARTIAL, sweep, write_text
 from auricle.runtime.cache import networks_folder, prune, record_use
+from auricle.runtime.openvino.panels import PANELS_FILE
 from auricle.runtime.openvino.toolkit import ov
 from auricle.runtime.parallel.process import run_in_subprocess
 from auricle.runtime.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-_FILES = ("network.xml", "network.bin")
+_FILES = ("network.xml", "network.bin", PANELS_FILE)
+_CONVERTER = ("convert.py", "paged_kernel.py", "panels.py", "weight_types.py")
 _CHECKSUMS = "sha256"  # written last: an entry is valid only while its files match it
 _NEWEST_TESTED_TORCH = (2, 14)
 
@@ -26,11 +28,11 @@ class UntestedTorchError(AuricleError):
     """A conversion failed under a torch release that is newer than any tested. It rests on a deprecated tracer."""
 
 
-def converted(recipe: Recipe, weight_type: str) -> Path:
+def converted(recipe: Recipe, weight_type: str, panel_width: int) -> Path:
     """The path of the OpenVINO model for `recipe`, made now if it is absent or damaged."""
-    sources = ["convert.py", "paged_kernel.py", *(["weight_types.py"] if weight_type != "f32" else [])]
-    converter = [Path(__file__).with_name(source) for source in sources]
-    key = text_digest(recipe.digest(), weight_type, [path.read_bytes() for path in converter], ov.__version__)
+    converter = [Path(__file__).with_name(source) for source in _CONVERTER]
+    code = [path.read_bytes() for path in converter]
+    key = text_digest(recipe.digest(), weight_type, panel_width, code, ov.__version__)
     entry = networks_folder() / f"{recipe.name}-{weight_type}-{key[:20]}"
     checked = [entry / name for name in (_CHECKSUMS, *_FILES)]
     if not is_intact(*checked):
@@ -42,7 +44,7 @@ def converted(recipe: Recipe, weight_type: str) -> Path:
             with FileLock(entry / "lock"):
                 if not is_intact(*checked):
                     log.info("Compiling %s for this machine. This happens once.", recipe.name)
-                    _make(entry, recipe, weight_type)
+                    _make(entry, recipe, weight_type, panel_width)
                     write_checksums(*checked)
         except OSError as error:
             raise AuricleError(
@@ -53,13 +55,13 @@ def converted(recipe: Recipe, weight_type: str) -> Path:
     return entry / _FILES[0]
 
 
-def _make(entry: Path, recipe: Recipe, weight_type: str) -> None:
+def _make(entry: Path, recipe: Recipe, weight_type: str, panel_width: int) -> None:
     (entry / _CHECKSUMS).unlink(missing_ok=True)
     sweep(entry, exclusive=True)
     scratch = entry / PARTIAL.replace("*", str(os.getpid()))
     scratch.mkdir()
     try:
-        _convert(recipe, weight_type, scratch)
+        _convert(recipe, weight_type, panel_width, scratch)
         for name in _FILES:
             with (scratch / name).open("r+b") as file:
                 os.fsync(file.fileno())
@@ -68,11 +70,11 @@ def _make(entry: Path, recipe: Recipe, weight_type: str) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _convert(recipe: Recipe, weight_type: str, folder: Path) -> None:
+def _convert(recipe: Recipe, weight_type: str, panel_width: int, folder: Path) -> None:
     """Convert, and check the files: OpenVINO hides a failed write's cause, and misses the loss of the last bytes."""
-    graph, tensors = (folder / name for name in _FILES)
+    graph, tensors, _ = (folder / name for name in _FILES)
     try:
-        run_in_subprocess("auricle.runtime.openvino.convert:convert", recipe, weight_type, graph)
+        run_in_subprocess("auricle.runtime.openvino.convert:convert", recipe, weight_type, panel_width, graph)
     except RuntimeError as error:
         if "save_model" not in str(error):
             _blame_untested_torch(recipe, error)

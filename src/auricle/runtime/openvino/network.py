@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from auricle.audio.arrays import Array
 from auricle.runtime.openvino.avx2 import has
 from auricle.runtime.openvino.cache import converted
 from auricle.runtime.openvino.compiled import Compiled, compiled
+from auricle.runtime.openvino.panels import panel_width
 from auricle.runtime.openvino.toolkit import bf16_or_warn, ov
 from auricle.runtime.openvino.weight_types import INTEGER_TYPES
 from auricle.runtime.parallel.cores import sharing_cores
@@ -25,7 +27,7 @@ class OpenVinoNetwork:
         self._settings = settings
         self._shapes = shapes
         self._recipe = recipe
-        self._path = converted(recipe, _converted_type(settings))
+        self._path = self._convert()
         self._lock = threading.Lock()
         self._compiled: dict[int, Compiled] = {}
         self._idle: dict[int, list[ov.InferRequest]] = {1: [], settings.threads: []}
@@ -42,6 +44,7 @@ class OpenVinoNetwork:
                 request.wait()
             outputs = [tensor.data.copy() for tensor in request.output_tensors]
             self._idle[streams].append(request)
+        self._compiled[streams].release_originals()
         return outputs
 
     def allocate_kv(self, shape: tuple[int, ...]) -> Array:
@@ -52,6 +55,10 @@ class OpenVinoNetwork:
 
     def prepare(self) -> None:
         self._idle[self._streams()].append(self._request(self._streams()))
+
+    def _convert(self) -> Path:
+        exact = self._settings.stored_as == _compute_type(self._settings) == "f32"
+        return converted(self._recipe, _converted_type(self._settings), panel_width() if exact else 0)
 
     def _streams(self) -> int:
         return self._settings.threads if self._settings.one_core_per_call or sharing_cores() else 1
@@ -67,11 +74,11 @@ class OpenVinoNetwork:
                 return self._idle[streams].pop()
             if streams not in self._compiled:
                 if not self._path.exists():  # the cache was cleared while this process ran
-                    self._path = converted(self._recipe, _converted_type(self._settings))
+                    self._path = self._convert()
                 options = plugin_options(self._settings, streams)
                 unfuse = self._settings.stored_as == "f32" and has("AVX2") and not has("AVX512F")
                 self._compiled[streams] = compiled(self._path, options, self._shapes, unfuse)
-            return self._compiled[streams][0].create_infer_request()
+            return self._compiled[streams].new_request()
 
 
 @cache

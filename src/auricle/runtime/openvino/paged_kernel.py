@@ -22,10 +22,10 @@ def translate(context: Any) -> list[ov.Output]:
     return [ov.op._PagedAttentionExtension(inputs).output(0)]
 
 
-def read_model(path: Any) -> ov.Model:
+def read_model(graph: bytes, weights: ov.Tensor) -> ov.Model:
     """Read a converted network, and give its kernels the sizes that the file does not keep."""
     core().get_property("CPU", "FULL_DEVICE_NAME")  # loads the plugin, without which the reader does not know them
-    model = core().read_model(path)
+    model = core().read_model(graph, weights)
     for node in model.get_ops():
         if node.get_type_name() == _KERNEL:
             heads, size = (node.get_input_partial_shape(3)[axis].get_length() for axis in (1, 3))

@@ -26,13 +26,13 @@ def store_as(model: ov.Model, weight_type: str) -> None:
             _multiply_as_integers(model, asymmetric=weight_type == "asymmetric")
         weight_type = "q8_0"
     for node in model.get_ordered_ops():
-        if matrix := _matrix_of(node):
-            _replace(matrix, _QUANTIZERS[weight_type](matrix.data))
+        if matrix := matrix_of(node):
+            replace_node(matrix, _QUANTIZERS[weight_type](matrix.data))
         elif weight_type == "q8_0" and node.get_type_name() == "Gather" and (table := _floats(node.input_value(0))):
-            _replace(node, _q8_0_rows(table.data, node.input_value(1)))
+            replace_node(node, _q8_0_rows(table.data, node.input_value(1)))
 
 
-def _matrix_of(node: ov.Node) -> ov.Node | None:
+def matrix_of(node: ov.Node) -> ov.Node | None:
     """The weight matrix of `node`, if it is a linear layer."""
     return _floats(node.input_value(1)) if node.get_type_name() == "MatMul" and node.get_transpose_b() else None
 
@@ -43,7 +43,7 @@ def _floats(value: ov.Output) -> ov.Node | None:
     return node if node.get_type_name() == "Constant" and node.data.ndim == 2 and node.data.dtype.kind == "f" else None
 
 
-def _replace(old: ov.Node, new: ov.Node) -> None:
+def replace_node(old: ov.Node, new: ov.Node) -> None:
     for user in old.output(0).get_target_inputs():
         user.replace_source_output(new.output(0))
 
@@ -58,7 +58,7 @@ def _multiply_as_integers(model: ov.Model, asymmetric: bool) -> None:
         if node.get_type_name() == "Gelu" and node.get_attributes()["approximation_mode"] == "TANH":
             x = node.input_value(0)  # the same function, in a form that takes a third of the time
             slope = ops.add(ops.multiply(ops.multiply(x, x), _f32(_GELU_SLOPE * _GELU_CUBE)), _f32(_GELU_SLOPE))
-            _replace(node, ops.multiply(x, ops.sigmoid(ops.multiply(x, slope))))
+            replace_node(node, ops.multiply(x, ops.sigmoid(ops.multiply(x, slope))))
         if not (matrix := _integer_matrix_of(node)):
             continue
         x, (outputs, inputs) = node.input_value(0), matrix.data.shape
@@ -78,7 +78,7 @@ def _multiply_as_integers(model: ov.Model, asymmetric: bool) -> None:
             product = ops.add(product, ops.constant((sums * (-128 / 127)).reshape(1, -1, 1, 1)))  # level 128 is 0
         # The plugin keeps axis 1 innermost. With an axis of one there it copies whole rows, and not value by value.
         product = ops.multiply(ops.reshape(ops.transpose(product, [2, 0, 3, 1]), [-1, outputs], False), span)
-        _replace(node, ops.multiply(ops.add(product, low), ops.constant(sums[None])) if low else product)
+        replace_node(node, ops.multiply(ops.add(product, low), ops.constant(sums[None])) if low else product)
 
 
 def _as_image(x: ov.Output, width: int, asymmetric: bool) -> tuple[ov.Node, ov.Node, ov.Node | None]:
@@ -113,12 +113,12 @@ def _multiply_with_vnni(model: ov.Model) -> None:
                 peak = _peaks(x)
                 rounded[x] = ops.fake_quantize(ops.divide(x, peak), *map(_f32, (-1, 1, -1, 1)), 255), peak
             levels, peak = rounded[x]
-            _replace(node, ops.multiply(ops.matmul(levels, _q8_0(matrix.data), False, True), peak))
+            replace_node(node, ops.multiply(ops.matmul(levels, _q8_0(matrix.data), False, True), peak))
 
 
 def _integer_matrix_of(node: ov.Node) -> ov.Node | None:
     """If it is a linear layer over plain rows, and large enough to gain from integers."""
-    matrix = _matrix_of(node)
+    matrix = matrix_of(node)
     return matrix if matrix and len(matrix.data) >= 16 and len(node.get_input_partial_shape(0)) == 2 else None
 
 
