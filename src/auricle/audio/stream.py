@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import soxr
@@ -15,7 +15,9 @@ from auricle.audio.resample import resample
 _RESAMPLED_SECONDS = 8  # at a time
 
 
-def overlapping(blocks: Iterable[Floats], step: int, overlap: int) -> Iterator[tuple[Floats, bool]]:
+def overlapping(
+    blocks: Iterable[Floats], step: int, overlap: int, join: Callable[[list[Floats]], Floats] = np.concatenate
+) -> Iterator[tuple[Floats, bool]]:
     """Windows of `step + overlap` samples that start `step` apart, each with whether it is the last.
 
     The last may be shorter, but holds more than `overlap` samples unless it is also the first.
@@ -26,13 +28,13 @@ def overlapping(blocks: Iterable[Floats], step: int, overlap: int) -> Iterator[t
         pending.append(block)
         count += len(block)
         if count > step + overlap:
-            samples = _joined(pending)
+            samples = _joined(pending, join)
             while len(samples) > step + overlap:
                 yield samples[: step + overlap], False
                 samples = samples[step:]
             pending, count = [samples], len(samples)
     if count:
-        yield _joined(pending), True
+        yield _joined(pending, join), True
 
 
 def mono_blocks(blocks: Iterable[Floats]) -> Iterator[Floats]:
@@ -81,5 +83,5 @@ def conform(blocks: Iterable[tuple[int, Floats]], rate: int, channels: int) -> I
         yield from soxr_stream(mixed, own_rate, rate, channels)
 
 
-def _joined(blocks: list[Floats]) -> Floats:
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+def _joined(blocks: list[Floats], join: Callable[[list[Floats]], Floats] = np.concatenate) -> Floats:
+    return blocks[0] if len(blocks) == 1 else join(blocks)

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from auricle.audio.arrays import Array
+from auricle.runtime.device_arrays import DeviceArray
 from auricle.runtime.parallel.cores import sharing, sharing_cores
 from auricle.runtime.parallel.forks import check_not_forked, register_backend
 from auricle.runtime.recipe import Recipe
@@ -22,8 +23,8 @@ class _Backend(Protocol):
     """A network as OpenVINO or torch runs it."""
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]: ...
-    def allocate_kv(self, shape: tuple[int, ...]) -> Any: ...
-    def to_device(self, array: Array) -> Any: ...
+    def allocate_kv(self, shape: tuple[int, ...]) -> DeviceArray: ...
+    def to_device(self, array: Array) -> DeviceArray: ...
     def prepare(self) -> None: ...
 
 
@@ -38,19 +39,24 @@ class Network:
         self._lock = threading.Lock()
         self._loaded: _Backend | None = None
 
-    def __call__(self, *inputs: Array) -> list[Array]:
+    def __call__(self, *inputs: Array | DeviceArray) -> list[Array]:
         return self._backend()(inputs)
+
+    def on_device(self, *inputs: Array | DeviceArray) -> list[DeviceArray]:
+        """A call whose outputs stay on the device, for another network to read. It does not wait for a GPU."""
+        backend = self._backend()
+        return getattr(backend, "on_device", backend)(inputs)  # OpenVINO's device is the host
 
     def prepare(self) -> None:
         """Load and compile now, instead of in the first call."""
         self._backend().prepare()
 
-    def allocate_kv(self, shape: tuple[int, ...]) -> Any:
+    def allocate_kv(self, shape: tuple[int, ...]) -> DeviceArray:
         """A zeroed KV cache tensor on the network's device. It is passed in without a copy and written in place."""
         return self._backend().allocate_kv(shape)
 
-    def to_device(self, array: Array) -> Any:
-        """`array` on the network's device, for an input that many calls read. It can be indexed and assigned to."""
+    def to_device(self, array: Array | DeviceArray) -> DeviceArray:
+        """`array` on the network's device, such as an input that many calls read. It can be indexed and assigned to."""
         return self._backend().to_device(array)
 
     def _backend(self) -> _Backend:

@@ -8,6 +8,8 @@ from auricle.runtime.choices import BACKENDS, DEVICES, PRECISIONS
 from auricle.runtime.gpus import gpu_count
 from auricle.runtime.parallel.cores import usable_cores
 
+_GPU_CALLS = 3  # each holds its inputs and results in the GPU's memory
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -84,6 +86,11 @@ class Settings:
     @property
     def on_gpu(self) -> bool:
         return self.device != "cpu"
+
+    @property
+    def calls_at_once(self) -> int:
+        """How many calls to have under way: one for each core, or enough that a GPU has the next one queued."""
+        return min(self.threads, _GPU_CALLS) if self.on_gpu else self.threads
 
     @property
     def uses_torch(self) -> bool:

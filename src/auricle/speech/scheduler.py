@@ -235,7 +235,8 @@ class Scheduler:
             if state is self._started.get(seq) and not len(state.pending):
                 ready[seq] = index
         if ready:
-            frames = self._model.sample_frames(hidden[list(ready.values())], [seq.sampling for seq in ready])
+            hidden = self._model.select(hidden, list(ready.values()))
+            frames = self._model.sample_frames(hidden, [seq.sampling for seq in ready])
             share = (time.perf_counter() - forwarded) / len(ready)
             with self._lock:
                 for seq, stops, codes in zip(ready, frames.stops, frames.codes, strict=True):

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from auricle.models.layers.attention import join_heads, rotate, rotation, split_heads
-from auricle.runtime.torch.attention import Paging, attend
+from auricle.runtime.torch.attention import Paging, paged_attention
 from auricle.runtime.torch.graph import renamed
 
 
@@ -58,10 +58,11 @@ class PagedTransformer(nn.Module):
     def forward(self, x: Tensor, paging: Paging, wanted: Tensor | None = None) -> Tensor:
         """[steps, width] to the same, or to the `wanted` steps only."""
         cos, sin = rotation(paging.positions[:, None], self.frequencies)
+        attend = paged_attention(paging, self.window)
         for index, layer in enumerate(self.layers):
             assert isinstance(layer, TransformerLayer)
             queries, keys, values = layer.project(x, cos, sin)
-            attention = attend(queries, keys, values, paging, index, self.window)
+            attention = attend(queries, keys, values, index)
             if wanted is not None and index == len(self.layers) - 1:
                 x, attention = x.index_select(0, wanted), attention.index_select(0, wanted)
             x = layer.finish(x, attention)

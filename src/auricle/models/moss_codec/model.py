@@ -10,29 +10,37 @@ from auricle.audio.convert import AudioFormat
 from auricle.errors import AuricleError, UsageError
 from auricle.models.base import Codec, OutputSpec
 from auricle.models.moss_codec.sizes import CHANNELS, CODEBOOK_SIZE, CODEBOOKS, FRAME, HEAD_SIZE, HEADS, RATE, STAGES
-from auricle.models.windows import even_spans
+from auricle.models.windows import batches, even_spans, unpack
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
+from auricle.runtime.device_arrays import DeviceArray, to_host
 from auricle.runtime.kv_cache import PAGE_SIZE, PagedKVCache, PageTable
 from auricle.runtime.network import Network
 from auricle.runtime.parallel.cores import parallel_map
 from auricle.runtime.settings import Settings
 
-_CALL_FRAMES = 20
+_CPU_CALL_FRAMES, _GPU_CALL_FRAMES = 20, 400  # what stays in a CPU's cache, and 32 s
 
 
 class StreamingState:
-    """The KV caches of one recording in the encoder or the decoder: 25 MB at most, however long the recording."""
+    """The KV caches of the encoder or the decoder, for recordings that advance together.
 
-    def __init__(self, network: Network, side: str) -> None:
+    However long it is, one recording takes 25 MB at most in calls of 20 frames. Longer calls make the caches grow.
+    """
+
+    def __init__(self, network: Network, side: str, recordings: int = 1, call_frames: int = _CPU_CALL_FRAMES) -> None:
         self._network = network
         self._stages = []
         for steps, _, _, layers, window in STAGES[side]:
-            room = window + steps * _CALL_FRAMES + 2 * PAGE_SIZE
-            self._stages.append((PagedKVCache(network, layers, HEADS, HEAD_SIZE, window, room), PageTable(), steps))
+            room = window + steps * call_frames + (1 + recordings) * PAGE_SIZE
+            tables = [PageTable() for _ in range(recordings)]
+            self._stages.append((PagedKVCache(network, layers, HEADS, HEAD_SIZE, window, room), tables, steps))
 
-    def __call__(self, given: Array, frames: int) -> list[Array]:
-        paging = [part for cache, table, steps in self._stages for part in cache.extend([table], [frames * steps])]
-        return self._network(given, *paging)
+    def __call__(self, given: Array, *frames: int) -> list[DeviceArray]:
+        """The network's outputs for so many more frames of each recording, which lie end to end in `given`."""
+        paging = []
+        for cache, tables, steps in self._stages:
+            paging += cache.extend(tables, [count * steps for count in frames])
+        return self._network.on_device(given, *paging)
 
 
 class MossCodec(Codec):
@@ -51,10 +59,24 @@ class MossCodec(Codec):
         self.weights = checkpoint.weights()
         self.encoder = self.network("encoder")
         self.decoder = self.network("decoder")
+        self.call_frames = _GPU_CALL_FRAMES if settings.on_gpu else _CPU_CALL_FRAMES
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
-        blocks = parallel_map(lambda clip: list(self.encode_stream([clip])), clips, self.settings.threads)
-        return [np.concatenate(codes) for codes in blocks]
+        groups = batches(clips, lambda clip: len(clip) // FRAME, self.call_frames)
+        return list(chain.from_iterable(parallel_map(self._encode_group, groups, self.calls_at_once())))
+
+    def calls_at_once(self) -> int:
+        return self.settings.calls_at_once
+
+    def _encode_group(self, clips: list[Floats]) -> list[Array]:
+        """The codes of one clip of any length, or of several that fit in one call."""
+        if len(clips) == 1:
+            return [np.concatenate(list(self.encode_stream(clips)))]
+        counts = [len(clip) // FRAME for clip in clips]
+        samples = np.concatenate([clip[: count * FRAME] for clip, count in zip(clips, counts, strict=True)])
+        check_samples(samples)
+        codes, _ = StreamingState(self.encoder, "encoder", len(clips), sum(counts))(samples, *counts)
+        return unpack(to_host(codes)[:, : self.output_spec.width], counts)
 
     def decode_blocks(self, frames: Array) -> Iterator[Floats]:
         return self.decode_stream([frames])
@@ -69,8 +91,9 @@ class MossCodec(Codec):
             block = block.astype(np.float32, copy=False)
             check_samples(block)
             buffered = np.concatenate([buffered, block]) if len(buffered) else block
-            for start, stop in even_spans(len(buffered) // FRAME, _CALL_FRAMES):
-                yield encode(buffered[start * FRAME : stop * FRAME], stop - start)[0][:, : self.output_spec.width]
+            for start, stop in even_spans(len(buffered) // FRAME, self.call_frames):
+                codes, _ = encode(buffered[start * FRAME : stop * FRAME], stop - start)
+                yield to_host(codes)[:, : self.output_spec.width]
             buffered = buffered[len(buffered) // FRAME * FRAME :].copy()  # the caller may fill its block again
 
     def decode_stream(self, blocks: Iterable[Array]) -> Iterator[Floats]:
@@ -84,8 +107,8 @@ class MossCodec(Codec):
         def decode_more(block: Array) -> Iterator[Floats]:
             codes = np.full((len(block), CODEBOOKS), CODEBOOK_SIZE)
             codes[:, : block.shape[1]] = block
-            for start, stop in even_spans(len(codes), _CALL_FRAMES):
-                yield decode(codes[start:stop], stop - start)[0]
+            for start, stop in even_spans(len(codes), self.call_frames):
+                yield to_host(decode(codes[start:stop], stop - start)[0])
 
         return decode_more
 

@@ -1,8 +1,7 @@
 """The MOSS-TTS-Nano model: prefill, decode and sampling, each for a batch of sequences."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from auricle.models.moss_tts.sampling import SamplingState, sampling_arrays
 from auricle.models.moss_tts.sizes import HEAD_SIZE, HEADS, LAYERS, WIDTH
 from auricle.models.table import COMPONENTS
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
+from auricle.runtime.device_arrays import DeviceArray, to_host
 from auricle.runtime.kv_cache import PagedKVCache, PageTable
 from auricle.runtime.network import Network
 from auricle.runtime.recipe import Recipe
@@ -26,13 +26,24 @@ _ONE_RULE = [[1, 1], [1, 1], [1, -1]]
 _ONE_LOCAL_ROW = dict(enumerate(_ONE_FRAME + 2 * _ONE_RULE))
 
 
-class Frames(NamedTuple):
-    """One sampled frame for each sequence."""
+@dataclass(frozen=True)
+class Frames:
+    """One sampled frame for each sequence. The logits leave the device only if they are read."""
 
     stops: Array  # [rows]: the gate chose to stop, so the codes mean nothing
     codes: Array  # [rows, 16]
-    gate_logits: Floats  # [rows, 2]: go on, stop
-    code_logits: Floats  # [rows, 16, 1024], before the penalty
+    _gate_logits: DeviceArray
+    _code_logits: DeviceArray
+
+    @property
+    def gate_logits(self) -> Floats:
+        """[rows, 2]: go on, stop."""
+        return to_host(self._gate_logits)
+
+    @property
+    def code_logits(self) -> Floats:
+        """[rows, 16, 1024], before the penalty."""
+        return to_host(self._code_logits).reshape(-1, CODEBOOKS, CODEBOOK_SIZE)
 
 
 class MossTts:
@@ -69,15 +80,21 @@ class MossTts:
 
     def forward(
         self, cache: PagedKVCache, tables: Sequence[PageTable], rows: Sequence[Array], prefill: bool = False
-    ) -> Floats:
+    ) -> DeviceArray:
         """Append each sequence's rows for a prefill or a decode step. Returns the last outputs [sequences, 768]."""
         counts = [len(own) for own in rows]
         network = self._prefill_network if prefill else self._variant(self.global_network, sum(counts))
-        return network(np.concatenate(rows), np.cumsum(counts) - 1, *cache.extend(tables, counts))[0]
+        return network.on_device(np.concatenate(rows), np.cumsum(counts) - 1, *cache.extend(tables, counts))[0]
 
-    def sample_frames(self, hidden: Floats, states: Sequence[SamplingState], forced: Array | None = None) -> Frames:
+    def select(self, hidden: DeviceArray, rows: list[int]) -> DeviceArray:
+        """Some of `forward`'s outputs, in rising order."""
+        return hidden if len(rows) == len(hidden) else hidden[self.global_network.to_device(np.array(rows))]
+
+    def sample_frames(
+        self, hidden: DeviceArray, states: Sequence[SamplingState], forced: Array | None = None
+    ) -> Frames:
         """Sample the frames that follow `forward`'s outputs. `forced` codes [rows, 16] overrule the samples."""
-        choices, gate, logits = self._variant(self.local_network, len(hidden))(
+        choices, gate, logits = self._variant(self.local_network, len(hidden)).on_device(
             hidden,
             np.stack([state.random.random((1 + CODEBOOKS, 1), np.float32) for state in states], axis=1),
             np.stack([state.penalties for state in states], axis=1),
@@ -85,4 +102,5 @@ class MossTts:
             *sampling_arrays([state.gate for state in states], 2),
             *sampling_arrays([state.codes for state in states], CODEBOOK_SIZE),
         )
-        return Frames(choices[:, 0] == 1, choices[:, 1:], gate, logits.reshape(-1, CODEBOOKS, CODEBOOK_SIZE))
+        choices = to_host(choices)  # a frame's only sync
+        return Frames(choices[:, 0] == 1, choices[:, 1:], gate, logits)

@@ -1,4 +1,4 @@
-"""OpenVINO's paged attention, which stands in for `runtime.torch.attention.attend` in a converted network."""
+"""OpenVINO's paged attention, which stands in for the operator `auricle::attend` in a converted network."""
 
 from functools import cache
 from typing import Any

@@ -23,6 +23,7 @@ class Input:
 
     example: Tensor
     varying: tuple[int, ...] = ()
+    on_host: bool = False  # its values are read as sizes or offsets, which on a GPU would be a sync
 
 
 @dataclass(frozen=True)
