@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -42,7 +44,18 @@ class Counts(TorchDispatchMode):
         return result
 
 
+class _ListIndices(TorchFunctionMode):
+    """Turns a list in an index into an array. On this device alone, a list's copy would not be dispatched."""
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            tensor, index, *value = arguments
+            parts = index if isinstance(index, tuple) else (index,)
+            arguments = tensor, tuple(np.array(part) if isinstance(part, list) else part for part in parts), *value
+        return function(*arguments, **options or {})
+
+
 def count(work, *arguments):
-    with torch.inference_mode(), Counts() as counts:
+    with torch.inference_mode(), _ListIndices(), Counts() as counts:
         work(*arguments)
     return counts

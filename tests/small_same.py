@@ -10,7 +10,9 @@ LAYERS = {"same-s": 4, "same-l": 3}
 _STACKS = {"encoder": "encoder.layers.0.", "decoder": "decoder.layers.3."}
 
 
-def write(name, folder, seed=0, inside_generator=False):
+def write(name, folder, seed=0, inside_generator=False, sizes=None):
+    """`sizes` are another width, head size and number of layers."""
+    width, head, layers = sizes or (WIDTH, HEAD, LAYERS[name])
     rng = np.random.default_rng(seed)
     banded, tensors = name == "same-l", {}
 
@@ -23,37 +25,37 @@ def write(name, folder, seed=0, inside_generator=False):
             add(key + ".bias", outputs)
 
     for side, stack in _STACKS.items():
-        outputs, inputs = (WIDTH, 512) if side == "encoder" else (512, WIDTH)
+        outputs, inputs = (width, 512) if side == "encoder" else (512, width)
         add(stack + "mapping.weight_g", outputs, 1, 1, mean=6 if side == "encoder" else 0.1, std=0.01)
         add(stack + "mapping.weight_v", outputs, inputs, 3 if side == "decoder" and not banded else 1)
         add(stack + "mapping.bias", outputs)
-        add(stack + "new_tokens", 1, 1, WIDTH, std=0.5)
-        for index in range(LAYERS[name]):
+        add(stack + "new_tokens", 1, 1, width, std=0.5)
+        for index in range(layers):
             layer = f"{stack}transformers.{index}."
             norms = [
-                ("pre_norm", WIDTH, 1),
-                ("ff_norm", WIDTH, 1),
-                ("self_attn.q_norm", HEAD, 2),
-                ("self_attn.k_norm", HEAD, 2),
+                ("pre_norm", width, 1),
+                ("ff_norm", width, 1),
+                ("self_attn.q_norm", head, 2),
+                ("self_attn.k_norm", head, 2),
             ]
             for norm, size, gain in norms:
                 add(f"{layer}{norm}.alpha", 1, mean=0.8)
                 add(f"{layer}{norm}.gamma", size, mean=gain)
                 add(f"{layer}{norm}.beta", size)
-            linear(layer + "self_attn.to_qkv", 5 * WIDTH, WIDTH, bias=False)
-            linear(layer + "self_attn.to_out", WIDTH, WIDTH, bias=False)
-            linear(layer + "ff.ff.0.proj", 6 * WIDTH, WIDTH)
-            linear(layer + "ff.ff.2", WIDTH, 3 * WIDTH)
-            tensors[layer + "rope.inv_freq"] = (10000 ** -(np.arange(HEAD // 4) / (HEAD // 4))).astype(np.float32)
-    linear("encoder.layers.2", 256, WIDTH)
-    linear("decoder.layers.1", WIDTH, 256)
+            linear(layer + "self_attn.to_qkv", 5 * width, width, bias=False)
+            linear(layer + "self_attn.to_out", width, width, bias=False)
+            linear(layer + "ff.ff.0.proj", 6 * width, width)
+            linear(layer + "ff.ff.2", width, 3 * width)
+            tensors[layer + "rope.inv_freq"] = (10000 ** -(np.arange(head // 4) / (head // 4))).astype(np.float32)
+    linear("encoder.layers.2", 256, width)
+    linear("decoder.layers.1", width, 256)
     add("bottleneck.scaling_factor", 1, 256, 1, mean=1)
     add("bottleneck.bias", 1, 256, 1)
     add("bottleneck.running_std", 1, mean=1.4)
     add("bottleneck.noise_scaling_factor", 1, 0, 1)
 
-    half = {"channels": WIDTH // 2, "c_mults": [2], "strides": [16], "transformer_depths": [LAYERS[name]]}
-    half |= {"dim_heads": HEAD} | (
+    half = {"channels": width // 2, "c_mults": [2], "strides": [16], "transformer_depths": [layers]}
+    half |= {"dim_heads": head} | (
         {"sliding_window": [1, 1]} if banded else {"chunk_size": 32, "chunk_midpoint_shift": True}
     )
     own = {"sinusoidal_blocks": [2]} if banded else {"conv_mapping": True}

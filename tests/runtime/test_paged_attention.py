@@ -69,15 +69,14 @@ def test_the_counts_show_each_kind_of_sync():
             count(sync)
 
 
-def test_two_networks_run_at_once_on_a_device_and_the_last_to_end_restores_tf32(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_two_networks_run_at_once_on_a_device_and_the_last_to_end_restores_tf32():
     both, first_ended, seen = threading.Barrier(2, timeout=30), threading.Event(), []
 
     class Meeting(torch.nn.Module):
         def forward(self, x):
             both.wait()
             assert len(x) == 1 or first_ended.wait(30)
-            seen.append((torch.backends.cuda.matmul.fp32_precision, torch.backends.cuda.cudnn_sdp_enabled()))
+            seen.append((torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.cudnn_sdp_enabled()))
             return x
 
     def call(length):
@@ -87,4 +86,4 @@ def test_two_networks_run_at_once_on_a_device_and_the_last_to_end_restores_tf32(
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(call, [1, 2]))
     assert seen == [("ieee", False)] * 2
-    assert torch.backends.cuda.matmul.fp32_precision == "tf32" and torch.backends.cuda.cudnn_sdp_enabled()
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32" and torch.backends.cuda.cudnn_sdp_enabled()

@@ -58,7 +58,7 @@ def compare_with_cpu(recipe: Recipe, settings: Settings) -> str:
         found = TorchNetwork(graph, settings)(inputs)
     except Exception as error:  # torch has many types for a GPU that cannot run something
         raise AuricleError(str(error).strip().partition("\n")[0] or type(error).__name__) from None
-    return next(filter(None, map(_difference, expected, found)), "")
+    return next(filter(None, map(difference, expected, found)), "")
 
 
 def example_inputs(graph: Graph) -> list[Array]:
@@ -71,7 +71,8 @@ def example_inputs(graph: Graph) -> list[Array]:
     ]
 
 
-def _difference(expected: Array, found: Array) -> str:
+def difference(expected: Array, found: Array, min_snr_db: float = _MIN_SNR_DB) -> str:
+    """How an output differs from the expected one, or "" if they agree."""
     if expected.shape != found.shape:
         return f"an output is {list(found.shape)}, not {list(expected.shape)}"
     if np.array_equal(expected, found):
@@ -83,4 +84,4 @@ def _difference(expected: Array, found: Array) -> str:
     if not np.array_equal(finite, np.isfinite(found)):
         return "its output is not finite"
     snr = snr_db(expected[finite], found[finite])
-    return "" if snr >= _MIN_SNR_DB else f"its output has an SNR of {snr:.0f} dB"
+    return "" if snr >= min_snr_db else f"its output has an SNR of {snr:.0f} dB"
