@@ -48,7 +48,7 @@ def run_job(verb: str, job: Callable[..., Any], max_skipped: int | None, to_stde
     if not to_stderr or summary.skips:
         click.echo(summary, err=to_stderr)
     if max_skipped is not None and len(summary.skips) > max_skipped:
-        from auricle.jobs.encode.job import TooManySkips
+        from auricle.jobs.checks import TooManySkips
 
         click.echo(f"Error: {TooManySkips(summary, max_skipped)}", err=True)
         raise SystemExit(3)

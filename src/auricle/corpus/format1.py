@@ -77,19 +77,24 @@ def source_of(path: str, checksum: int, new: str) -> str:
     return next((each for each in guesses if source_checksum(each) == checksum), "")
 
 
-def is_from_format_1(stat: Stat | None) -> bool:
-    """Whether a recording was last read by a release that wrote format 1, which stored no ctime."""
-    return stat is not None and not stat.ctime_ns
+def has_wrong_times(path: str, stat: Stat | None) -> bool:
+    """Whether spans that were stored with `stat` are other parts of the same file today."""
+    return _is_from_format_1(stat) and read.was_misread(path)
 
 
 def was_misread(path: str, stat: Stat | None) -> bool:
-    """Whether results that were stored with `stat` came from other samples than the same file gives today."""
-    if not is_from_format_1(stat):
+    """Whether results that were stored with `stat` have wrong times, or came from a mix of channels that cancel."""
+    if not _is_from_format_1(stat):
         return False
     with suppress(AudioError), read.open_audio(path) as reader:
         if reader.channels > 1 and channels_cancel(reader.read(_POLARITY_SECONDS * reader.rate)):
             return True
-    return read.was_misread(path)
+    return has_wrong_times(path, stat)
+
+
+def _is_from_format_1(stat: Stat | None) -> bool:
+    """Whether a recording was last read by a release that wrote format 1, which stored no ctime."""
+    return stat is not None and not stat.ctime_ns
 
 
 def planned_shards(plan: Path) -> set[int]:

@@ -12,7 +12,7 @@ from auricle.audio.arrays import Array
 from auricle.audio.containers import outer_file
 from auricle.audio.read import was_misread
 from auricle.corpus.columns import Row
-from auricle.corpus.format1 import is_from_format_1
+from auricle.corpus.format1 import has_wrong_times
 from auricle.corpus.outcome import Outcome
 from auricle.corpus.parts import PART
 from auricle.errors import AudioError
@@ -81,11 +81,11 @@ class Originals:
             needs_index = "_files" in vars(self) or "\\x" in first["path"]  # for a few rows, hashing is quicker
             needs_index = needs_index or was_misread(first["path"])
             path, stat, _ = self._as_encoded(first) if needs_index else (first["path"], None, 0)
-            is_stale = is_from_format_1(stat) and was_misread(path)
+            is_misread = has_wrong_times(path, stat)
             with SourceFile(path, overlaps=True) as file:
                 for row in chain([first], group):
                     try:
-                        _check_same(file, row, stat, is_stale)
+                        _check_same(file, row, stat, is_misread)
                         audio = file.clip(row["start"], row["duration"], row["sample_rate"], row["channel"])
                         yield row, self.cleaned(row, audio) if cleaned else audio
                     except AudioError as error:
@@ -107,7 +107,7 @@ class Originals:
             recording = outcome.recording
             if (spelled := printable(recording.path)) != recording.path:
                 self._odd_paths[spelled] = recording.path
-            stat = [value % 2**63 for value in recording.stat or (0, 0, 0)]  # a time that does not fit costs a hash
+            stat = (recording.stat or Stat(0, 0)).as_int64()
             seconds = 0.0 if outcome.is_irregular else outcome.file_seconds or 0.0
             return hash((spelled, recording.sha256)), *stat, seconds
 
@@ -123,14 +123,14 @@ class Originals:
 
 def _located(path: str, row: Row, stat: Stat) -> tuple[str, Stat | None]:
     with SourceFile(path) as file:
-        _check_same(file, row, stat, is_from_format_1(stat) and was_misread(path))
+        _check_same(file, row, stat, has_wrong_times(path, stat))
         return path, file.stat
 
 
-def _check_same(file: SourceFile, row: Row, stat: Stat | None, is_stale: bool) -> None:
+def _check_same(file: SourceFile, row: Row, stat: Stat | None, is_misread: bool) -> None:
     if file.stat is None:
         raise AudioError(GONE, "the recording is no longer where it was encoded from")
     if not file.stat.matches(stat) and file.sha256 != row["sha256"]:
         raise AudioError("source changed", "the recording has changed since it was encoded: run encode again")
-    if is_stale:
+    if is_misread:
         raise AudioError(MISREAD, "an earlier release misread the recording: run encode again")

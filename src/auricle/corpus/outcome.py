@@ -141,11 +141,15 @@ def pack_outcomes(outcomes: Mapping[int, Outcome]) -> bytes:
 def unpack_outcomes(packed: bytes) -> dict[int, Outcome]:
     """The reverse of `pack_outcomes`. Raises `ValueError` if `packed` is damaged."""
     try:
-        listed = zlib.decompress(base64.b64decode(packed)) if packed else b"[]"
-        with suppress(msgspec.DecodeError):  # which refuses format 1, and the surrogates of a path that is not UTF-8
-            return dict(msgspec.json.decode(listed, type=list[tuple[int, Outcome]]))
-        stored = json.loads(listed)
-        named = {slot: format1.outcome_fields(each) if isinstance(each, list) else each for slot, each in stored}
-        return msgspec.convert(named, dict[int, Outcome])
+        return _parse_outcomes(zlib.decompress(base64.b64decode(packed)) if packed else b"[]")
     except (zlib.error, msgspec.ValidationError) as error:
         raise ValueError(error) from None
+
+
+def _parse_outcomes(listed: bytes) -> dict[int, Outcome]:
+    """msgspec's parser is five times as fast as Python's, but refuses format 1 and a path that is not UTF-8."""
+    with suppress(msgspec.DecodeError):
+        return dict(msgspec.json.decode(listed, type=list[tuple[int, Outcome]]))
+    stored = json.loads(listed)
+    named = {slot: format1.outcome_fields(each) if isinstance(each, list) else each for slot, each in stored}
+    return msgspec.convert(named, dict[int, Outcome])

@@ -31,9 +31,10 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    """Give it all outcomes with `add`, each under a key of the job's choice, and then call `match_rest`.
+    """Finds, for each segment of a run, the outcome that an earlier run stored for the same audio.
 
-    It keeps only the outcomes that nothing has matched. `on_match` hears of every pair.
+    Give it all outcomes with `add`, each under a key of the job's choice, and then call `match_rest`. It keeps only the
+    outcomes that nothing has matched. `on_match` is called with every pair.
     """
 
     def __init__(self, segments: Packed[Segment], on_match: Callable[[Match], None] = lambda match: None) -> None:
@@ -80,7 +81,7 @@ class Matcher:
 
     def match_by_sound(self) -> None:
         """Match the edited outcomes whose file has both moved and changed, but has kept its samples."""
-        lost: dict[Hashable, list[tuple[int, Outcome]]] = defaultdict(list)  # with their places among `others`
+        lost: dict[Hashable, list[tuple[int, Outcome]]] = defaultdict(list)  # with their positions among `others`
         for at, key in enumerate(self.other_keys) if UNMATCHED in self.keys else ():
             if key != UNMATCHED and (outcome := self.others[at]).edits and not exists(outcome.recording.path):
                 lost[outcome.segment.span[1:]].append((at, outcome))
@@ -112,7 +113,7 @@ class Matcher:
                     self.other_keys[other] = UNMATCHED
                     self._pair(match)
 
-    def twins(self) -> Iterator[tuple[int, int]]:
+    def same_spans(self) -> Iterator[tuple[int, int]]:
         """Each unmatched segment that has the same span as a matched one or as an outcome, with that one's key."""
         if UNMATCHED not in self.keys or not self._indexes:
             return

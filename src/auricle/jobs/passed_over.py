@@ -22,7 +22,7 @@ class PassedOver(msgspec.Struct):
 
 
 def passed_over(store: Store) -> list[PassedOver]:
-    """A record that is damaged counts as empty, and the next run writes it again."""
+    """The corpus's record. One that is damaged counts as empty, and the next run writes it again."""
     try:
         return msgspec.convert(json.loads(store.read(_NAME) or "[]"), list[PassedOver])
     except (ValueError, msgspec.ValidationError):

@@ -43,14 +43,14 @@ class PreEncoded:
 def pre_encode(
     data_dir: PathLike, output_path: PathLike, model: str, options: ExportOptions, on_progress: OnProgress | None = None
 ) -> PreEncoded:
-    """Afterwards there is a pair for each usable recording now in `data_dir`. Other folders' pairs stay."""
+    """Write latents and a JSON file for each usable recording now in `data_dir`. Those of other folders stay."""
     source, out = os.path.abspath(os.path.expanduser(data_dir)), Path(output_path).expanduser()
     if not os.path.isdir(source):
         raise UsageError(f"--data_dir {os.fspath(data_dir)!r} is not a folder")
     found = _find(source)
     able = {name: MODELS[name] for name in stable_audio.MODELS}
     choice = with_checkpoint(choose(model, able, "give Stable Audio's latents"), options.checkpoint)
-    target, options = str(choice), replace(options, checkpoint=choice.checkpoint and choice.checkpoint.source)
+    target, options = str(choice), replace(options, checkpoint=choice.checkpoint.source if choice.checkpoint else None)
     chosen = load(target, precision=options.precision, device="cpu")
     assert chosen.weights
     stable_audio.check_destination(out, chosen, options)
@@ -89,7 +89,7 @@ def _listed(source: str, listing: Path) -> Iterator[Segment]:
 
 
 def _usable(path: Path, found: Found) -> Corpus:
-    """A corpus keeps the rows of a recording that is gone or spoilt, but the trainer must no longer get them."""
+    """The rows to export. A corpus also keeps those of recordings that are gone or damaged."""
     corpus = Corpus(path, missing="keep")
     present = {each.recording.path for each in found.segments if each.recording.stat}
     usable = {printable(o.recording.path) for o in corpus.outcomes() if o.recording.path in present and not o.skip}

@@ -20,7 +20,7 @@ class Reason:
 
 
 def skips_by_reason(path: Path) -> list[Reason]:
-    """The commonest first."""
+    """The skips in a skipped.jsonl, with the commonest reason first."""
     if not path.is_file():
         return []
     reasons: dict[str, Reason] = {}

@@ -2,5 +2,6 @@
 
 A request passes through `transport` (the connection), `guard` (admission) and `app`. From `speech_api` it goes to
 `TTS.stream`, and its audio returns through `formats` (encoding) and `response`. From `transcription_api` it goes to
-`transcriptions`, which has the upload decoded in a subprocess (`decoding`).
+`transcriptions`, once `transcription_request` has parsed it. That has the upload decoded in a subprocess (`decoding`)
+and recognised, and `transcription_replies` puts the transcript in the format that was asked for.
 """

@@ -28,9 +28,9 @@ _STEP_SECONDS = 60  # of audio that is counted between two reports
 class Decoders:
     """A pool of subprocesses that run this module's generators. Any number of threads may use it at once."""
 
-    def __init__(self, kept: int) -> None:
-        """`kept` idle subprocesses wait for the next upload."""
-        self._idle: LifoQueue[_Subprocess] = LifoQueue(kept)
+    def __init__(self, max_idle: int) -> None:
+        """Up to `max_idle` subprocesses wait for the next upload."""
+        self._idle: LifoQueue[_Subprocess] = LifoQueue(max_idle)
 
     def run(self, generator: Callable[..., Iterator[Item]], *arguments: Any) -> Generator[Item, None, None]:
         """The items of `generator(*arguments)`. Each is made when it is asked for, and has a time limit."""

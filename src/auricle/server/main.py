@@ -14,7 +14,7 @@ from auricle.server.access import Access
 from auricle.server.app import create_app
 from auricle.server.formats import FORMATS, Encoding
 from auricle.server.limits import DEFAULT_MAX_REQUESTS
-from auricle.server.transcriptions import Models, Transcriptions
+from auricle.server.transcriptions import TranscriptionModels, Transcriptions
 from auricle.server.transport import bind, create_server, url_of
 from auricle.speech.language import load_classifier
 from auricle.speech.stream import NoSpeech
@@ -73,9 +73,9 @@ def _transcriptions(options: ServeOptions, precision: str, **runtime: Any) -> Tr
     model = options.transcribe if isinstance(options.transcribe, str) else DEFAULT_RECOGNIZER
     checkpoint = options.diarize if isinstance(options.diarize, str) else None
 
-    def models(settings: Settings) -> Models:
+    def models(settings: Settings) -> TranscriptionModels:
         transcriber = Transcriber(model, None, settings, precision=precision, fallback=options.fallback)
-        return Models(transcriber, Diarizer(checkpoint, settings=settings, precision=precision))
+        return TranscriptionModels(transcriber, Diarizer(checkpoint, settings=settings, precision=precision))
 
     chosen = Settings.choose(precision, **runtime)
     transcriptions = Transcriptions(models(chosen), models(replace(chosen, one_core_per_call=True, background=True)))

@@ -25,10 +25,10 @@ def document(transcript: Transcript, request: TranscriptionRequest) -> str:
         case "verbose_json":
             details = _verbose(transcript, request)
         case "diarized_json":
-            details = _whole(transcript) | {"segments": _speaker_segments(transcript)}
+            details = _task_fields(transcript) | {"segments": _speaker_segments(transcript)}
         case "json":
             details = {}
-    return json.dumps(_summary(transcript, request) | details | {"usage": _usage(transcript)})
+    return json.dumps(_common_fields(transcript, request) | details | {"usage": _usage(transcript)})
 
 
 def last_events(transcript: Transcript, request: TranscriptionRequest, sent: int) -> Iterator[Json]:
@@ -37,39 +37,40 @@ def last_events(transcript: Transcript, request: TranscriptionRequest, sent: int
         yield from _speaker_segments(transcript)
     elif rest := transcript.text[sent:]:
         yield delta_event(rest)
-    yield {"type": "transcript.text.done"} | _summary(transcript, request)
+    yield {"type": "transcript.text.done"} | _common_fields(transcript, request)
 
 
 def delta_event(text: str) -> Json:
     return {"type": "transcript.text.delta", "delta": text}
 
 
-def _summary(transcript: Transcript, request: TranscriptionRequest) -> Json:
-    summary: Json = {"text": transcript.text}
+def _common_fields(transcript: Transcript, request: TranscriptionRequest) -> Json:
+    """The fields that every JSON reply and the last event of a stream have."""
+    fields: Json = {"text": transcript.text}
     if codes := list(dict.fromkeys(word.language for word in transcript.words if word.language)):
-        summary["languages"] = [{"code": code} for code in codes]
+        fields["languages"] = [{"code": code} for code in codes]
     if transcript.holes:
-        summary["holes"] = [{"start": round(start, 3), "end": round(end, 3)} for start, end in transcript.holes]
+        fields["holes"] = [{"start": round(start, 3), "end": round(end, 3)} for start, end in transcript.holes]
     if "logprobs" in request.include:
-        summary["logprobs"] = [
+        fields["logprobs"] = [
             {"token": word.text, "logprob": math.log(word.confidence), "bytes": list(word.text.encode())}
             for word in transcript.words
         ]
     if "subtitles" in request.include:
-        summary["subtitles"] = {format: render(transcript, format) for format in ("txt", "srt", "vtt")}
-    return summary
+        fields["subtitles"] = {format: render(transcript, format) for format in ("txt", "srt", "vtt")}
+    return fields
 
 
 def _usage(transcript: Transcript) -> Json:
     return {"type": "duration", "seconds": math.ceil(transcript.duration)}
 
 
-def _whole(transcript: Transcript) -> Json:
+def _task_fields(transcript: Transcript) -> Json:
     return {"task": "transcribe", "duration": round(transcript.duration, 3)}
 
 
 def _verbose(transcript: Transcript, request: TranscriptionRequest) -> Json:
-    details = _whole(transcript) | {"language": transcript.language or ""}
+    details = _task_fields(transcript) | {"language": transcript.language or ""}
     granularities = request.timestamp_granularities or ["segment"]
     if "word" in granularities:
         details["words"] = [{"word": word.word} | _times(word) for word in transcript.words]

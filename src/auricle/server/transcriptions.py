@@ -52,7 +52,7 @@ class Job:
             yield item
 
 
-class Models(NamedTuple):
+class TranscriptionModels(NamedTuple):
     """A recogniser and a diarizer. Each loads when it is first needed."""
 
     transcriber: Transcriber
@@ -62,13 +62,13 @@ class Models(NamedTuple):
 class Transcriptions:
     """The models for short uploads and for long ones, and the threads that run them."""
 
-    def __init__(self, models: Models, background_models: Models) -> None:
+    def __init__(self, models: TranscriptionModels, background_models: TranscriptionModels) -> None:
         self._models, self._background_models = models, background_models
         self._decoders = Decoders(_THREADS)
         self._background_decoders = Decoders(1)  # apart, since a process inherits its thread's priority
         self._decoding = ThreadPoolExecutor(_THREADS, "auricle-decode")
         self._short = ThreadPoolExecutor(_THREADS, "auricle-short")
-        self._long = ThreadPoolExecutor(_THREADS, "auricle-long", _enter_background)
+        self._long = ThreadPoolExecutor(_THREADS, "auricle-long", _lower_priority)
         self._long_slots = threading.Semaphore(limits.MAX_LONG_UPLOADS)
 
     def load_recognizer(self) -> None:
@@ -111,21 +111,21 @@ class Transcriptions:
 
             return self._transcribe(job, self._background_models, read)
 
-    def _transcribe(self, job: Job, models: Models, read: Callable[[], Iterable[Floats]]) -> Transcript:
+    def _transcribe(self, job: Job, models: TranscriptionModels, read: Callable[[], Iterable[Floats]]) -> Transcript:
         with errors_for_param("language"):
             transcriber = models.transcriber.for_language(job.language)
-        known = {name: self._voice_in(sample, models.diarizer) for name, sample in job.known_speakers.items()}
+        known = {name: self._embedding_of(sample, models.diarizer) for name, sample in job.known_speakers.items()}
         with errors_for_param("file"):
             transcript = transcriber.transcribe(job.while_wanted(read()), on_text=job.on_text)
             if not (job.diarize and transcript.segments):
                 return transcript
             diarization = models.diarizer.diarize(job.while_wanted(read()))
-        names = _matches(diarization, known, models.diarizer.thresholds.match)
+        names = _known_names(diarization, known, models.diarizer.thresholds.match)
         segments = with_speakers(transcript, diarization).segments
         named = (replace(each, speaker=names.get(each.speaker, each.speaker)) for each in segments)
         return replace(transcript, segments=tuple(named))
 
-    def _voice_in(self, sample: bytes, diarizer: Diarizer) -> Floats:
+    def _embedding_of(self, sample: bytes, diarizer: Diarizer) -> Floats:
         """The embedding of a known speaker."""
         with errors_for_param(_REFERENCES):
             if not (samples := self._decoding.submit(self._decode_if_short, sample, _REFERENCES).result()):
@@ -133,7 +133,7 @@ class Transcriptions:
             return diarizer.main_voice(samples).embedding
 
 
-def _matches(diarization: Diarization, known: dict[str, Floats], threshold: float) -> dict[str | None, str]:
+def _known_names(diarization: Diarization, known: dict[str, Floats], threshold: float) -> dict[str | None, str]:
     """For each speaker who has a known voice, the name of the nearest."""
     names: dict[str | None, str] = {}
     for label, speaker in diarization.speakers.items():
@@ -143,7 +143,7 @@ def _matches(diarization: Diarization, known: dict[str, Floats], threshold: floa
     return names
 
 
-def _enter_background() -> None:
+def _lower_priority() -> None:
     """Lower the priority of this thread, and so of the threads and processes that it starts, OpenVINO's among them."""
     if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
         with suppress(OSError):

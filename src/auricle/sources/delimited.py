@@ -39,7 +39,7 @@ def shape_of(path: str) -> Shape | None:
             cells = _cells(line, separator)
             if len(cells) < 2:
                 continue
-            audio = [place for place, cell in enumerate(cells) if is_audio_name(cell) and not set(cell) & set("|\t")]
+            audio = [column for column, cell in enumerate(cells) if is_audio_name(cell) and not set(cell) & set("|\t")]
             if audio and not (audio[0] and "|" in line and separator != "|"):
                 above = _cells(lines[at - 1][1], separator) if at else []
                 if len(above) >= len(cells) and first_of([*TEXTS, *SPEAKERS], above) and not any(map(_is_long, above)):

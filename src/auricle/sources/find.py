@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import one_line
-from auricle.sources.beside import audacity, subtitles, textgrid
 from auricle.sources.folder import MANIFEST, Layout, SourceReader
 from auricle.sources.layouts import (
     aishell,
@@ -32,8 +31,10 @@ from auricle.sources.layouts import (
 from auricle.sources.listing import Listing, is_audio_name
 from auricle.sources.options import ALL_SPLITS, FILES, Reading, Readings, SourceOptions, earlier_reading
 from auricle.sources.packed import KeyIndex, Packed
-from auricle.sources.segment import LABELS, Segment, Skip, Span, channel_suffix, is_all, source_checksum
-from auricle.sources.sidecars import Sidecar
+from auricle.sources.repeats import merge_repeats
+from auricle.sources.segment import Segment, Skip, channel_suffix
+from auricle.sources.sidecars import audacity, subtitles, textgrid
+from auricle.sources.sidecars.reader import Sidecar
 from auricle.sources.source import NO_COLUMN, LeftOut, Source, unreadable_labels
 from auricle.sources.source_file import read_header
 from auricle.sources.splits import is_among
@@ -72,7 +73,7 @@ LAYOUT_NAMES = (FILES, *(layout.name for layout in LAYOUTS), *(sidecar.layout fo
 
 @dataclass
 class Found:
-    """The segments that a job's sources name, and all else that was met there."""
+    """The result of reading a job's sources: their segments, and counts of all else that they hold."""
 
     sources: list[str]  # absolute
     segments: Packed[Segment] = field(default_factory=lambda: Packed(Segment))
@@ -91,43 +92,10 @@ class Found:
                 self.segments.extend(batch)
                 yield from ((each.recording.real_path, each.start) for each in batch)
 
-        repeats = {index for indices in KeyIndex(starts()).repeats() for index in self._merge(indices)}
+        repeats = {index for alike in KeyIndex(starts()).repeats() for index in merge_repeats(self.segments, alike)}
         if repeats:
             self.repeats = len(repeats)
             self.segments = self.segments.take(i for i in range(len(self.segments)) if i not in repeats)
-
-    def _merge(self, indices: list[int]) -> Iterator[int]:
-        """Of segments that start at the same point of one file, give those that repeat an earlier one.
-
-        A manifest's rows repeat only if they are identical. Other sources add to a segment's labels, if they agree.
-        """
-        segments = list(self.segments.take(indices))
-        ambiguous = not segments[0].start and len({each.duration for each in segments}) > 1
-        length = read_header(segments[0].recording.real_path).seconds if ambiguous else None
-        kept: dict[object, Segment] = {}  # by all that two identical rows have in common
-        by_span: dict[Span, dict[str, list[Segment]]] = defaultdict(dict)  # and then by source
-        ids: Counter[tuple[Span, str]] = Counter()
-        positions = []
-        for index, each in zip(indices, segments, strict=True):
-            if length and is_all(each.duration, length):
-                each.duration = None
-            labels = [getattr(each, label) for label in LABELS if label != "extra" or not each.in_conversation]
-            key = each.span, each.source, each.own_id and each.id, each.caption_path, *labels
-            rows = by_span[each.span]
-            others = (other for source, own in rows.items() if source != each.source or not each.line for other in own)
-            conversing = (x for x in rows.get(each.source, [])[:1] if x.in_conversation or each.in_conversation)
-            if first := kept.get(key) or next((x for x in chain(others, conversing) if _can_merge(x, each)), None):
-                _fill_gaps(first, each)
-                yield index
-                continue
-            kept[key] = each
-            rows.setdefault(each.source, []).append(each)
-            positions.append(index)
-            ids[each.span, each.id] += 1
-            if not each.own_id and ids[each.span, each.id] > 1:
-                each.id += f"#{ids[each.span, each.id]}"
-        for index, each in zip(positions, kept.values(), strict=True):
-            self.segments[index] = each
 
 
 def find_segments(
@@ -256,34 +224,6 @@ def _channels(segment: Segment, choice: str) -> list[Segment]:
         return [segment]
     shared = replace(segment, text_is_shared=True, speaker=None)
     return [replace(shared, id=segment.id + channel_suffix(number), channel=number) for number in range(count)]
-
-
-def _can_merge(first: Segment, later: Segment) -> bool:
-    """Whether no id or label is given differently by two mentions of one span."""
-    if first.own_id and later.own_id and first.id != later.id:
-        return False
-    first.read_caption(), later.read_caption()
-    differing = {label for label in LABELS if len({getattr(first, label), getattr(later, label)} - {None, ""}) > 1}
-    if not (first.line and later.line):
-        differing.discard("speaker")  # one is only a guess from the file's name
-    if first.in_conversation or later.in_conversation:
-        differing.discard("extra")
-    return not differing
-
-
-def _fill_gaps(first: Segment, later: Segment) -> None:
-    """Give `first` the labels and the id that only `later` has."""
-    first.read_caption().caption_path = first.caption_stat = None  # its text may now come from elsewhere
-    later.read_caption()
-    source = source_checksum(later.source)
-    first.other_sources = tuple({*first.other_sources, source})
-    for label in LABELS:
-        is_guess = label == "speaker" and later.line and not first.line
-        if (is_guess or not getattr(first, label)) and getattr(later, label) is not None:
-            setattr(first, label, getattr(later, label))
-            first.label_sources = first.label_sources | {label: source}
-    if later.own_id and not first.own_id:
-        first.id, first.own_id = later.id, True
 
 
 def _existing(source: PathLike) -> str:

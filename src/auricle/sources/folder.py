@@ -7,11 +7,12 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from auricle.sources.listing import ARCHIVE_ENDINGS, ARCHIVES, Listing, is_audio_name, spellings, walk
+from auricle.sources.listing import ARCHIVE_ENDINGS, ARCHIVES, Listing, is_audio_name, walk
 from auricle.sources.manifest import is_manifest, read_manifest
 from auricle.sources.options import FILES
+from auricle.sources.paths import spellings
 from auricle.sources.segment import Recording, Segment, Skip
-from auricle.sources.sidecars import Sidecar, Sidecars
+from auricle.sources.sidecars.reader import Sidecar, Sidecars
 from auricle.sources.source import Item, LeftOut, Source
 
 MANIFEST = "manifest"

@@ -3,7 +3,6 @@
 import copy
 import os
 import sys
-import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -11,6 +10,7 @@ from functools import cached_property
 from itertools import chain
 
 from auricle.ownership import CORPUS_MARK, OUTPUT_MARK
+from auricle.sources.paths import spellings
 from auricle.sources.segment import Skip
 
 # What is tried in a folder. The format is then told from the content.
@@ -25,11 +25,6 @@ ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".t
 
 def is_audio_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in AUDIO_EXTENSIONS
-
-
-def spellings(name: str) -> list[str]:
-    """An accented letter is one character, or two if the name comes from macOS."""
-    return [name] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
 
 
 class Listing:

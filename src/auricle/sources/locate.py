@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from auricle.sources.listing import is_audio_name
-from auricle.sources.manifest import rooted
+from auricle.sources.paths import rooted
 from auricle.sources.source import Source
 
 _AUDIO_FOLDERS = ("wavs", "clips", "audios", "audio", "wav")

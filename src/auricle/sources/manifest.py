@@ -3,31 +3,21 @@
 import json
 import math
 import os
-import re
-import unicodedata
-import zlib
 from collections import Counter
 from collections.abc import Iterator
-from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any
 
 from auricle.errors import UsageError
-from auricle.files import open_text
-from auricle.sources.columns import PATHS, choose_columns, path_column, take_labels, take_name
+from auricle.sources.columns import choose_columns, path_column, take_labels, take_name
+from auricle.sources.json_rows import Unreadable, manifest_rows, parse_row
+from auricle.sources.paths import rooted
 from auricle.sources.segment import Recording, Segment, Skip, channel_suffix
 from auricle.sources.source import Source, speaker_name
 from auricle.sources.source_file import read_header
 from auricle.sources.spans import brief, channel_of, take_span, time_key
 from auricle.sources.speakers_file import exported_names, speakers_beside
 
-MAX_LINE = 16 << 20  # characters
-MAX_ARRAY = 1 << 30  # characters, as an array is held in memory
-_PEEK = 4096
-_NEXT_ITEM = re.compile(r"[^\s,\[\]\ufeff]")
-_MAX_PATH = 32_767  # characters: Windows allows the most
-_MAX_DEPTH = 100
-_ONE_A_LINE = "a manifest is one JSON array, or has an object on each line, with no list around them and no commas"
 _PATH_KEYS = ("audio_filepath", "audio")
 
 
@@ -67,82 +57,6 @@ def read_manifest(
             f'{source}:{highest.line} has "channel": {highest.channel}, and no row has 0. auricle counts channels '
             "from 0: subtract 1 if the manifest counts from 1, or rename the key if it means something else."
         )
-
-
-class Unreadable(ValueError):
-    """A manifest cannot be read past this line."""
-
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(cause)
-        self.line = line
-
-
-def manifest_rows(path: str) -> Iterator[tuple[int, str]]:
-    """The line number and JSON text of each row of a manifest: JSON Lines, or one JSON array."""
-    number = 0
-    with open_text(path, "surrogateescape") as file:
-        try:
-            is_array = file.read(_PEEK).lstrip().startswith("[")
-            file.seek(0)
-            if is_array:
-                yield from _array_items(file.read(MAX_ARRAY))
-                return
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
-                if len(line) == MAX_LINE:
-                    raise Unreadable(number, f"it is over {MAX_LINE:,} characters")
-                if line := line.lstrip("\ufeff").strip():  # joined files have a byte-order mark in the middle
-                    yield number, line
-        except (EOFError, zlib.error, BadGzipFile):
-            raise Unreadable(number + 1, "its compressed data is cut short or corrupt") from None
-        except UnicodeError:
-            raise Unreadable(number + 1, "it is not valid UTF-16: save the manifest as UTF-8") from None
-
-
-def _array_items(text: str) -> Iterator[tuple[int, str]]:
-    if len(text) == MAX_ARRAY:
-        raise Unreadable(1, f"a JSON array is read only up to {MAX_ARRAY:,} characters: put each row on a line")
-    decode, number, counted, end = json.JSONDecoder().raw_decode, 1, 0, 0
-    while found := _NEXT_ITEM.search(text, end):
-        number, counted = number + text.count("\n", counted, found.start()), found.start()
-        try:
-            end = decode(text, counted)[1]
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", "it is nested too deeply, or has too long a number")
-            raise Unreadable(getattr(error, "lineno", number), f"it is not valid JSON ({cause})") from None
-        yield number, text[counted:end]
-
-
-def parse_row(line: str) -> dict[str, Any]:
-    try:
-        line.replace("\0", "\ud800").encode()  # UTF-16 is full of zero bytes
-        row = json.loads(line)
-        if isinstance(row, dict) and (
-            line.count("[") + line.count("{") > _MAX_DEPTH or "\\ud" in line or "\\uD" in line
-        ):
-            _check_values(row)
-    except UnicodeError:
-        raise ValueError("it is not valid UTF-8: save the manifest in that encoding") from None
-    except json.JSONDecodeError as error:
-        in_a_list = line.startswith(("[", "]")) or line.endswith((",", "{", "]"))
-        cause = f": {_ONE_A_LINE}" if in_a_list else f" ({error.msg}, column {error.colno})"
-        raise ValueError(f"it is not one JSON object{cause}") from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    if not isinstance(row, dict):
-        raise ValueError(f"it is not one JSON object: {_ONE_A_LINE}")
-    return row
-
-
-def _check_values(value: Any, depth: int = 0, is_path: bool = False) -> None:
-    """Half a surrogate pair is no text, though in a path Python spells a byte that is not UTF-8 that way."""
-    if depth > _MAX_DEPTH:
-        raise RecursionError
-    if isinstance(value, str):
-        value.encode(errors="surrogateescape" if is_path else "strict")
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_values(key)
-            _check_values(item, depth + 1, key in PATHS)
 
 
 def _segments(row: dict[str, Any], source: str, line: int, root: str, within: Source) -> list[Segment]:
@@ -220,35 +134,3 @@ def _path(item: dict[str, Any], root: str) -> str:
     if not isinstance(path, str) or not path or "\0" in path:
         raise ValueError(f'"{key}" must be a path, not {brief(path)}')
     return rooted(path, root)
-
-
-def rooted(path: Any, root: str) -> Any:
-    if not isinstance(path, str):
-        return path
-    if len(path) > _MAX_PATH:
-        raise ValueError(f"no path has {len(path):,} characters: name a file, and do not put its content here")
-    joined = as_on_disk(path, root)
-    if ".." in joined.split(os.sep):  # after a link, ".." is not the folder that its spelling suggests
-        folder, name = os.path.split(joined)
-        return os.path.join(os.path.realpath(folder), name)
-    return os.path.normpath(joined)
-
-
-def as_on_disk(path: str, root: str = "") -> str:
-    """`path` from `root`. If only the spelling of another system finds a file, then in that spelling.
-
-    macOS does not tell an accented letter from a letter and its accent, and Windows has backslashes.
-    """
-    if path.isascii() and "\\" not in path:
-        return os.path.join(root, os.path.expanduser(path))
-    spellings = [path, *(unicodedata.normalize(form, path.replace("\\", "/")) for form in ("NFC", "NFD"))]
-    paths = [os.path.join(root, os.path.expanduser(_in_this_locale(each))) for each in dict.fromkeys(spellings)]
-    return next(filter(os.path.exists, paths), paths[0]) if len(paths) > 1 else paths[0]
-
-
-def _in_this_locale(path: str) -> str:
-    try:
-        os.fsencode(path)
-    except UnicodeEncodeError:  # so the file's name is UTF-8, like the text that names it
-        return os.fsdecode(path.encode(errors="surrogateescape"))
-    return path

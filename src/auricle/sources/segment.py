@@ -49,15 +49,24 @@ class Stat(NamedTuple):
             status = os.stat(path)
         except (OSError, ValueError):
             return cls.of_member(os.fspath(path))
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls.from_status(status)
+
+    @classmethod
+    def from_status(cls, status: os.stat_result, member_size: int | None = None) -> "Stat":
+        """A recording in a container has its own size and the container's times."""
+        return cls(status.st_size if member_size is None else member_size, status.st_mtime_ns, status.st_ctime_ns)
 
     @classmethod
     def of_member(cls, path: str) -> "Stat | None":
-        """A recording in a container has its own size and the container's times."""
+        """That of a recording in a container, or None if `path` leads to none."""
         with suppress(AudioError):
             if member := find_member(path):
-                return cls(member.size, member.status.st_mtime_ns, member.status.st_ctime_ns)
+                return cls.from_status(member.status, member.size)
         return None
+
+    def as_int64(self) -> list[int]:
+        """The values for a NumPy array. A time that does not fit then matches no file, which only costs a hash."""
+        return [value % 2**63 for value in self]
 
     def matches(self, stored: "Stat | None") -> bool:
         """Whether the file is untouched since `stored`, as far as that can tell."""

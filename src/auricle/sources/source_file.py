@@ -52,7 +52,7 @@ class SourceFile(ExitStack):
     def sha256(self) -> str:
         _ = self.reader  # opening it refuses what is not audio, or not a file
         try:
-            return sha256_of(self.path)
+            return _sha256(self.path)
         except OSError as error:
             raise AudioError("unreadable", error.strerror or str(error)) from None
 
@@ -172,8 +172,7 @@ class Header(NamedTuple):
     seconds: float | None = None
 
 
-def read_header(path: str, stat: Stat | None = None) -> Header:
-    """`stat` only keeps a cache of this function from remembering a file that has changed."""
+def read_header(path: str) -> Header:
     with suppress(AudioError), open_audio(path) as reader:
         return Header(reader.channels, reader.expected_frames / reader.rate if reader.expected_frames else None)
     return Header()
@@ -184,11 +183,11 @@ def hash_of(path: str) -> str | None:
     if (stat := Stat.of(path)) and not stat.size:
         return hashlib.sha256().hexdigest()
     with suppress(OSError, AudioError):
-        return sha256_of(path)
+        return _sha256(path)
     return None
 
 
-def sha256_of(path: str) -> str:
+def _sha256(path: str) -> str:
     """The SHA-256 of a recording's bytes, wherever they lie."""
     digest = hashlib.sha256()
     with open_bytes(path) as file:

@@ -20,8 +20,6 @@ _SYNONYMS = (("from", "to"), ("t0", "t1"), ("tmin", "tmax"), ("xmin", "xmax"))  
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _CHANNEL_NAMES = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1}  # A and B are the sides of a call
 
-_header = lru_cache(16)(read_header)
-
 
 def take_span(row: dict[str, Any], path: str) -> tuple[float, float | None]:
     """The start and duration in seconds, whose keys are taken out of `row`. Raises ValueError if they are unclear."""
@@ -77,6 +75,7 @@ def whole(value: Any) -> Any:
 
 
 def brief(value: Any) -> str:
+    """A value as JSON, cut to fit in a message."""
     text = json.dumps(value)
     return text if len(text) <= 80 else text[:77] + "..."
 
@@ -130,5 +129,11 @@ def _agreed(values: dict[str, float]) -> float | None:
 
 def _is_cut_already(path: str, duration: float) -> bool:
     """Many datasets ship clips, with the times at which each lay in a longer recording."""
-    seconds = _header(path, Stat.of(path)).seconds
+    seconds = _file_seconds(path, Stat.of(path))
     return seconds is not None and abs(seconds - duration) <= DURATION_SLACK
+
+
+@lru_cache(16)
+def _file_seconds(path: str, stat: Stat | None) -> float | None:
+    """The length in a file's header. `stat` makes the cache forget a file that changes."""
+    return read_header(path).seconds

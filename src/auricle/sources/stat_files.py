@@ -38,7 +38,7 @@ def _stat_batch(segments: Iterable[Segment]) -> Packed[Segment]:
             if stat.S_ISLNK(status.st_mode):
                 recording.real_path = os.path.realpath(recording.path)
                 status = os.stat(recording.path)
-            recording.stat = Stat(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            recording.stat = Stat.from_status(status)
         recording.stat = recording.stat or Stat.of_member(recording.path)
         if segment.caption_path:
             segment.caption_stat = Stat.of(segment.caption_path)

@@ -48,7 +48,7 @@ class Collator:
 
     `feature_extractor` is a `WhisperFeatureExtractor`, or just its number of mel bins. The locator is added to the
     tokenizer if it is not there. With a `corpus`, features are read from its `column` and not computed; if those are
-    encoder states, the batch has `encoder_states` in out of `input_features`. `channel` is for clips that name none.
+    encoder states, the batch has `encoder_states` and no `input_features`. `channel` is for clips that name none.
     """
 
     def __init__(

@@ -17,7 +17,8 @@ import torch
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike, open_text
 from auricle.runtime.checkpoints import hub
-from auricle.sources.manifest import MAX_LINE, Unreadable, as_on_disk, manifest_rows, parse_row
+from auricle.sources.json_rows import MAX_LINE, Unreadable, manifest_rows, parse_row
+from auricle.sources.paths import as_on_disk
 from auricle.sources.segment import Stat
 from auricle.speechllm.config import short_repr
 

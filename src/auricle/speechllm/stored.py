@@ -60,7 +60,8 @@ class StoredFeatures:
         named = self._clips[self._by_path.find(_key(path))[:1]]
         untouched = len(named) and (not stat or stat.matches(Stat(*named[0]["stat"].tolist())))
         spans = self._clips[self._by_content.find(int(named[0]["content"]) if untouched else _content_key(path, stat))]
-        if stat and len(spans) and not spans["stat"][:, 2].all() and _was_misread(path, stat):  # format 1 had no ctime
+        oldest = spans[spans["stat"][:, 2].argmin()] if len(spans) else None  # by ctime
+        if stat and oldest is not None and _was_misread(path, stat, Stat(*oldest["stat"].tolist())):
             raise AudioError("not in the corpus", "an earlier release misread it: run auricle encode on the manifest")
         for record in spans[spans["start"] == np.round(clip.offset * spans["rate"])]:
             is_mono = record["channels"] == 1 and not clip.channel
@@ -76,7 +77,7 @@ class StoredFeatures:
         for row, (outcome, whole, start, seconds, rate, channels) in enumerate(rows):
             if whole and self.column in outcome.columns:
                 segment, recording = outcome.segment, outcome.recording
-                stat = [value % 2**63 for value in recording.stat or (0, 0, 0)]
+                stat = (recording.stat or Stat(0, 0)).as_int64()
                 yield (
                     *(stat, _key(recording.sha256), _key(recording.real_path), row),
                     *(round(start * rate), round(seconds * rate), rate, channels, _channel_number(segment.channel)),
@@ -104,8 +105,9 @@ def _key(text: str) -> int:
 
 
 @lru_cache(4096)
-def _was_misread(path: str, stat: Stat) -> bool:
-    return format1.was_misread(path, stat._replace(ctime_ns=0))
+def _was_misread(path: str, stat: Stat, stored: Stat) -> bool:
+    """`stat` makes the cache forget a file that changes."""
+    return format1.was_misread(path, stored)
 
 
 @lru_cache(4096)

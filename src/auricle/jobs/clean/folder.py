@@ -11,7 +11,7 @@ from auricle.audio.read import open_audio
 from auricle.errors import AudioError, UsageError
 from auricle.files import write_text
 from auricle.formatting import count, one_line
-from auricle.jobs.per_file.folder import Item, OutputFolder, digest_of, file_digest
+from auricle.jobs.per_file.folder import Item, OutputFolder, digest_of, digest_of_file
 from auricle.jobs.per_file.notes import Note
 from auricle.ownership import CLEANED, check_audio_file
 from auricle.sources.segment import Stat
@@ -83,7 +83,7 @@ class CleanFolder(OutputFolder):
         """Remove a cleaned file and its text, unless the user has edited either."""
         audio, text = self.result_path(note.stem), Path(self._path(note.stem, "txt"))
         stat = Stat.of(audio)
-        if not stat or stat.size != note.flac_bytes or file_digest(text) not in (note.text_digest, None):
+        if not stat or stat.size != note.flac_bytes or digest_of_file(text) not in (note.text_digest, None):
             return False
         text.unlink(missing_ok=True)
         audio.unlink()
@@ -95,7 +95,7 @@ class CleanFolder(OutputFolder):
         content = None if text is None else text + "\n"
         wanted = digest_of(content)
         path = Path(self._path(item.stem, "txt"))
-        held = file_digest(path)
+        held = digest_of_file(path)
         if held not in (None, ours, wanted):
             if wanted not in (None, ours):
                 log.warning("%s was not written by auricle as it is now, so it is left alone.", one_line(str(path)))

@@ -12,11 +12,11 @@ from auricle.audio.write import check_output
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import count
+from auricle.jobs.checks import check_shard
 from auricle.jobs.clean.folder import CleanFolder
 from auricle.jobs.clean.task import CleanTask
-from auricle.jobs.encode.job import check_shard
 from auricle.jobs.per_file.folder import Item
-from auricle.jobs.per_file.job import FolderSummary, check_apart, drop_source_name, fill_folder, summed_up
+from auricle.jobs.per_file.job import FolderSummary, checked_output, drop_source_name, fill_folder, summarize
 from auricle.jobs.progress import OnProgress, ProgressSum
 from auricle.models.denoiser import DEFAULT_DENOISER, fastest_settings, load_denoiser
 from auricle.ownership import CLEANED, check_audio_file
@@ -83,7 +83,7 @@ def clean_recordings(
             level = "normalized" if normalize else "at its own level"
             purpose = f"audio cleaned by {denoiser.name} (weights {denoiser.weights.digest[:12]}), {level}"
             totals = fill_folder(replace(target, missing=missing), purpose, found, shard, workers, make, on_progress)
-    summary = summed_up("Cleaned", out, None if isinstance(target, Path) else target, found, totals, shard, began)
+    summary = summarize("Cleaned", out, None if isinstance(target, Path) else target, found, totals, shard, began)
     for loss, message in _LOSSES.items():
         if totals.counts[loss]:
             log.warning(message.format(count(totals.counts[loss], "recording")))
@@ -92,7 +92,7 @@ def clean_recordings(
 
 def _destination(found: Found, out: PathLike) -> CleanFolder | Path:
     """Check all that can be checked before anything is written."""
-    path = check_apart(found, out)
+    path = checked_output(found, out)
     assert path
     (source, *others) = found.sources
     one_file = not others and found.segments[0].recording.path == source

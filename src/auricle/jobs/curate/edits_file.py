@@ -9,7 +9,7 @@ from typing import Any
 from auricle.errors import UsageError
 from auricle.sources.columns import PATHS, SPEAKERS, TEXTS, first_of, plain
 from auricle.sources.delimited import Shape, table_rows
-from auricle.sources.manifest import Unreadable, manifest_rows, parse_row
+from auricle.sources.json_rows import Unreadable, manifest_rows, parse_row
 from auricle.sources.source import UnreadableLabels, keyed_lines, text_lines
 
 NAMES = ("id", *PATHS)  # the first of these columns that a line has names its row

@@ -17,7 +17,7 @@ _ROW_NAME = re.compile(rf"(?s).*(@\d+(#\d+)?|-[0-9a-f]{{{KEY_LENGTH}}}(\.wav|\.f
 
 
 def check_not_exported(store: Store, new: Iterable[Segment]) -> None:
-    """A clip is known by the folder that it was exported to, or, if that has moved, by its name."""
+    """Refuse new segments that are exported clips: known by their export's folder, or if that has moved, by name."""
     if not store.shard_numbers():
         return
     outs = [each for out in map(Path, store.exports()) for each in (out, clips_beside(out))]

@@ -27,15 +27,15 @@ def check_ids(matcher: Matcher) -> dict[int, int]:
     """Refuse ids that clash. Gives, for each new span of a file that the corpus has under that id, one of its keys."""
     others, segments = matcher.others, matcher.segments
     by_id = KeyIndex(each.id for each in chain((outcome.segment for outcome in others), segments))
-    homes: dict[int, int] = {}
+    placed: dict[int, int] = {}
     for positions in by_id.repeats():
         held = [at for at in positions if at < len(others) and matcher.other_keys[at] != UNMATCHED]
         named = [at - len(others) for at in positions if at >= len(others)]
         _check(chain((outcome.segment for outcome in others.take(held) if outcome.rows), segments.take(named)))
-        home = max([UNMATCHED, *(matcher.other_keys[at] for at in held), *matcher.keys[named].tolist()])
-        new = [at for at in named if matcher.keys[at] == UNMATCHED != home]
-        homes |= dict.fromkeys(sorted(new, key=lambda at: segments[at].start), home)
-    return homes
+        key = max([UNMATCHED, *(matcher.other_keys[at] for at in held), *matcher.keys[named].tolist()])
+        new = [at for at in named if matcher.keys[at] == UNMATCHED != key]
+        placed |= dict.fromkeys(sorted(new, key=lambda at: segments[at].start), key)
+    return placed
 
 
 def _check(segments: Iterable[Segment]) -> None:

@@ -15,8 +15,9 @@ import msgspec
 from auricle.corpus.contents import Contents
 from auricle.corpus.pending import pending_sources
 from auricle.corpus.store import Store
-from auricle.errors import AuricleError, UsageError
+from auricle.errors import UsageError
 from auricle.files import PathLike
+from auricle.jobs.checks import TooManySkips, check_found, check_shard, nothing_read
 from auricle.jobs.encode.curated import CHANGED
 from auricle.jobs.encode.estimate import Estimate, estimate
 from auricle.jobs.encode.plan import Plan
@@ -24,7 +25,6 @@ from auricle.jobs.encode.summary import Summarizer, Summary
 from auricle.jobs.encode.targets import choose_outputs
 from auricle.jobs.encode.task import ShardTask
 from auricle.jobs.progress import OnProgress, ProgressSum
-from auricle.jobs.summary import skip_lines
 from auricle.models.denoiser import DEFAULT_DENOISER, load_denoiser
 from auricle.ownership import require_folder
 from auricle.runtime.settings import Settings
@@ -37,24 +37,10 @@ from auricle.workers.choice import Workers, open_workers
 
 log = logging.getLogger(__name__)
 
-_NO_FAULT = ("no speech", "no clips", CHANGED)  # reasons for skipping a recording that could be read
+_READABLE = ("no speech", "no clips", CHANGED)  # the reasons for skipping a recording that could be read
 _LONG_SHARD_BYTES = 8 << 20  # of sources
 
 Sources = PathLike | Iterable[PathLike]
-
-
-class TooManySkips(AuricleError):
-    """More was skipped than `max_skipped` allows. The corpus is complete all the same."""
-
-    def __init__(self, summary: Summary, limit: int) -> None:
-        where = f": see {summary.skips_path}" if summary.skips_path else ""
-        super().__init__(f"{len(summary.skips):,} skipped, and --max-skipped is {limit}{where}")
-        self.summary = summary
-
-
-def check_shard(shard: tuple[int, int]) -> None:
-    if not (isinstance(shard, tuple) and len(shard) == 2 and 0 <= shard[0] < shard[1]):
-        raise UsageError(f"--shard must be an index and a count, with the index from 0 and below the count: {shard}")
 
 
 @dataclass(frozen=True)
@@ -121,7 +107,10 @@ def encode(
 
 
 class Job:
-    """One run of `encode`. `find` is `find_segments` with its sources and audio root filled in."""
+    """One run of `encode`, from its options to its summary.
+
+    `find` is `find_segments` with its sources and audio root filled in.
+    """
 
     def __init__(self, corpus: PathLike, options: EncodeOptions, find: Callable[..., Found]) -> None:
         self._began = time.monotonic()
@@ -162,10 +151,10 @@ class Job:
 
                     group_corpus(store, contents.diarize)
                 summary = Summarizer(store, found, plan, options.is_mine).close(self._began)
-        _check_found(found)
-        was_read = summary.usable or summary.removed or any(skip.reason in _NO_FAULT for skip in summary.skips)
+        check_found(found)
+        was_read = summary.usable or summary.removed or any(skip.reason in _READABLE for skip in summary.skips)
         if summary.skips and not was_read and options.shard[1] == 1:
-            raise AuricleError("\n".join(["nothing could be read", *skip_lines(summary.skips)]))
+            raise nothing_read(summary.skips)
         if options.max_skipped is not None and len(summary.skips) > options.max_skipped:
             raise TooManySkips(summary, options.max_skipped)
         return summary
@@ -205,7 +194,7 @@ class Job:
                 message = "Cleaned audio is %g kHz mono, so %s will hear nothing above %g kHz, and no stereo."
                 log.warning(message, rate / 1000, ", ".join(wider), rate / 2000)
         if not self._store.shard_numbers():  # otherwise the rows that the sources had are marked as missing first
-            _check_found(found)
+            check_found(found)
         return found, self._store.extended(wanted)
 
     def _run_tasks(self, pool: Workers, plan: Plan, contents: Contents, on_progress: OnProgress | None) -> None:
@@ -224,10 +213,3 @@ class Job:
         while tasks:
             done = pool.run(tasks, progress.start_round())
             tasks = [replace(each, wait=True) for each, finished in zip(tasks, done, strict=True) if not finished]
-
-
-def _check_found(found: Found) -> None:
-    if not found.segments:
-        others = ", ".join(f"{number:,} {kind}" for kind, number in (found.left_out + found.ignored).most_common(8))
-        message = f"found no recordings in {', '.join(found.sources)}" + (f" (only {others})" if others else "")
-        raise AuricleError("\n".join([message, *skip_lines(found.skips)]))

@@ -49,7 +49,7 @@ def text_checksum(segment: Segment) -> int:
 
 
 def has_several_voices(result: Result) -> bool:
-    """A speaker who was given for a span holds whatever is heard in it."""
+    """Whether a whole recording has several voices. A span never counts, so the speaker given for it holds."""
     voices = [voice for clip in result.clips if (voice := clip.values.get(VOICE))]
     several = any(voice["voices"] > 1 for voice in voices) or len({voice["label"] for voice in voices} - {None, ""}) > 1
     several = several or any(clip.several_voices for clip in result.outcome.removed)
@@ -89,16 +89,17 @@ def _aligned(clips: list[Clip], text: str) -> list[tuple[str, list[dict[str, obj
     from auricle.steps.transcribe.transcript import with_sentence_ends
 
     starts = [clip.segment.start for clip in clips]
-    heard: list[Word] = []
+    recognized: list[Word] = []
     for clip, start in zip(clips, starts, strict=True):
         if (stored := clip.values.get(WORDS)) is None and ASR in clip.values:
-            heard += spread_words(clip.values[ASR]["text"], start, start + (clip.segment.duration or 0))
+            recognized += spread_words(clip.values[ASR]["text"], start, start + (clip.segment.duration or 0))
         for each in stored or ():
             spaced = not is_unspaced(each["word"][0])
-            heard.append(Word(each["word"], start + each["start"], start + each["end"], spaced))
+            recognized.append(Word(each["word"], start + each["start"], start + each["end"], spaced))
     no_sound = Activity(np.empty(0, np.float32), np.empty(0, np.float32))
     words: list[list[Word]] = [[] for _ in clips]
-    for word in align_text(Transcript.of(with_sentence_ends(heard), 0, [], no_sound), text).words if heard else ():
+    transcript = Transcript.of(with_sentence_ends(recognized), 0, [], no_sound) if recognized else None
+    for word in align_text(transcript, text).words if transcript else ():
         words[max(bisect_right(starts, (word.start + word.end) / 2) - 1, 0)].append(word)
 
     def timed(word: Word, clip: Segment) -> dict[str, object]:

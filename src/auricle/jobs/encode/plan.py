@@ -18,6 +18,7 @@ from auricle.corpus.store import Store
 from auricle.jobs.encode.exported import check_not_exported
 from auricle.jobs.encode.ids import check_ids, may_replace
 from auricle.jobs.encode.plan_file import PlanFile
+from auricle.jobs.encode.totals import ShardTotals, shard_totals
 from auricle.jobs.matcher import UNMATCHED, Match, Matcher
 from auricle.models.windows import batches
 from auricle.sources.find import Found
@@ -53,6 +54,7 @@ class Plan:
         self.before: dict[int, bytes] = {}  # the packed outcomes of those shards, as they were
         self.done = 0  # segments in the corpus that have rows
         self.pending: set[int] = set()  # the shards among those that have more to do than to try skips again
+        self.totals: dict[int, ShardTotals] = {}  # of shards that are named whole, so the summary need not read them
         self._store = store
         self._sources, segments = found.sources, found.segments
         self._folders = tuple(os.path.join(source, "") for source in found.sources)
@@ -74,8 +76,9 @@ class Plan:
         check_not_exported(store, segments.take(np.flatnonzero(matcher.keys == UNMATCHED).data))
         matcher.match_alike(lambda each: (each.id, None if each.own_id else each.start), may_replace)
         # Within one shard, overlapping spans can be told apart, and equal ones are encoded once.
-        for position, key in (check_ids(matcher) | dict(matcher.twins())).items():
-            self._give_slots(key // _SLOTS, np.array([position]))
+        if self._stale.any():  # otherwise every id is as an earlier run checked it
+            for position, key in (check_ids(matcher) | dict(matcher.same_spans())).items():
+                self._give_slots(key // _SLOTS, np.array([position]))
         self._fill_new_shards(np.flatnonzero(matcher.keys == UNMATCHED))
         self._members = dict(self._by_shard(np.arange(len(segments))))
         self._find_work()
@@ -101,7 +104,7 @@ class Plan:
         """Give the matcher the outcomes in the shards, and then the planned ones that are not there yet."""
         unfinished = dict.fromkeys(self._file.shards, frozenset[int]())  # with the slots that are committed
         for number in self._store.shard_numbers():
-            self._ends[number] = 0
+            self._ends[number], version = 0, self._store.shard_version(number)
             try:
                 shard = ShardFile(self._store.shard_path(number))
                 outcomes, self.before[number] = shard.outcomes(), shard.packed_outcomes
@@ -110,10 +113,13 @@ class Plan:
             except DamagedShard:
                 self._damaged.append(number)
                 continue
+            unmatched = len(self._matcher.others)
             self._add(number, outcomes)
             self.done += sum(bool(outcome.rows) for outcome in outcomes.values())
             if not shard.has_columns_of(self._contents) or self._store.has_damage_note(number):
                 self.work[number] = 0
+            elif len(self._matcher.others) == unmatched:
+                self.totals[number] = shard_totals(shard, version, outcomes, outcomes, outcomes.keys())
             if number in unfinished and len(outcomes) < self._file.shards[number][0]:
                 unfinished[number] = frozenset(outcomes)
             elif number in unfinished:

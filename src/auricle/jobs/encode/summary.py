@@ -1,24 +1,22 @@
 """Account for every segment once a run is over: sum up the shards, and list the skips."""
 
 import json
-import os
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
-from auricle.audio.containers import outer_file
 from auricle.corpus.contents import Contents
-from auricle.corpus.outcome import Outcome, unpack_outcomes
-from auricle.corpus.shard_file import DamagedShard, ShardFile
+from auricle.corpus.outcome import unpack_outcomes
+from auricle.corpus.shard_file import ShardFile
 from auricle.corpus.store import Store
 from auricle.formatting import count, format_seconds, printable, rows_and_hours
 from auricle.jobs.encode.plan import Plan
+from auricle.jobs.encode.totals import ShardTotals, shard_totals
 from auricle.jobs.passed_over import record_passed_over
 from auricle.jobs.summary import Labels, closing_lines, skip_line, speech_line, speed_line
 from auricle.sources.find import Found
-from auricle.sources.segment import Skip, exists
+from auricle.sources.segment import Skip
 from auricle.steps.speech_steps import VOICE
 
 _COUNTS = (
@@ -101,23 +99,12 @@ class Summary:
         return printable("\n".join(lines + closing_lines(self.ignored, self.skips, self.skips_path)))
 
 
-@dataclass
-class _ShardTotals:
-    """One shard's part of the summary, which holds until the shard's version changes."""
-
-    version: object
-    totals: dict[str, float]
-    speech: Counter[str]
-    skips: list[Skip]  # of this run
-    listed: list[str]  # for skipped.jsonl: all that still hold
-
-
 class Summarizer:
     """Sums up a run from its shards. `is_mine` tells which of them were this process's to do."""
 
     def __init__(self, store: Store, found: Found, plan: Plan, is_mine: Callable[[int], bool]) -> None:
         self._store, self._found, self._plan, self._is_mine = store, found, plan, is_mine
-        self._shards: dict[int, _ShardTotals] = {}
+        self._shards = plan.totals
 
     def close(self, began: float) -> Summary:
         """Bring the card and the list of skips up to date, and sum up. `began` is a `time.monotonic()`."""
@@ -128,10 +115,13 @@ class Summarizer:
             store.update_card()
             self._write_skips()
             record_passed_over(store, found.sources, found.ignored, found.left_out)
-        totals, speech = Counter[str](), Counter[str]()
-        for shard in self._shards.values():
-            totals.update(shard.totals)
-            speech.update(shard.speech)
+        totals, speech, skips = Counter[str](), Counter[str](), list(found.skips)
+        for number, shard in self._shards.items():
+            totals.update(shard.stored)
+            if self._is_mine(number):
+                totals.update(shard.counts)
+                speech.update(shard.speech)
+                skips += shard.skips
         return Summary(
             corpus=str(store.root),
             columns=tuple(column for column in (store.contents() or Contents()).types if column != VOICE),
@@ -140,7 +130,7 @@ class Summarizer:
             encoded_hours=totals["encoded_seconds"] / 3600,
             silent_hours=totals["silent_seconds"] / 3600,
             seconds=time.monotonic() - began,
-            skips=(*found.skips, *(skip for shard in self._shards.values() for skip in shard.skips)),
+            skips=tuple(skips),
             skips_path=str(store.skips_path),
             speech=dict(speech),
             repeats=found.repeats,
@@ -155,47 +145,12 @@ class Summarizer:
             shards[number] = shard if shard and shard.version == version else self._totals(number, version)
         self._shards = shards
 
-    def _totals(self, number: int, version: object) -> _ShardTotals:
+    def _totals(self, number: int, version: object) -> ShardTotals:
         shard = ShardFile(self._store.shard_path(number))
         outcomes, named = shard.outcomes(), set(self._plan.assignment(number).slots.tolist())
         packed = self._plan.before.get(number, shard.packed_outcomes)
         before = outcomes if packed == shard.packed_outcomes else unpack_outcomes(packed)
-        changed = {slot for slot, outcome in outcomes.items() if outcome != before.get(slot)}
-        mine = {slot: outcomes[slot] for slot in sorted(named & outcomes.keys() | changed) if self._is_mine(number)}
-        rewritten = [(each, before.get(slot)) for slot, each in mine.items() if each.rows and slot in changed]
-        encoded = [each for each, old in rewritten if not _same_arrays(each, old)]
-        skipped = [each for each in mine.values() if not each.rows]
-        missing = [(each.rows, exists(each.recording.path)) for each in outcomes.values() if each.missing]
-        totals = {
-            "rows": sum(each.rows for each in outcomes.values()),
-            "seconds": sum(each.seconds for each in outcomes.values()),
-            "usable": sum(bool(each.rows) for each in mine.values()),
-            "encoded": len(encoded),
-            "relabelled": sum(_only_relabelled(new, old) for new, old in rewritten),
-            "encoded_seconds": sum(each.seconds for each in encoded),
-            "silent_seconds": sum(each.silent_seconds for each in (*encoded, *skipped)),
-            "vanished": sum(rows for rows, there in missing if not there),
-            "unnamed": sum(rows for rows, there in missing if there),
-            "removed": sum(len(each.removed) for each in mine.values()),
-            "texts_not_kept": sum(
-                bool(o.rows) and o.has_text and not (o.keeps_text or o.is_aligned or o.hides_text)
-                for o in mine.values()
-            ),
-            "doubtful": sum(each.doubtful for each in mine.values()),
-            "disagreeing": sum(each.disagreeing for each in mine.values()),
-        }
-        speech: Counter[str] = Counter()
-        for each in mine.values():
-            speech.update(each.speech)
-        with suppress(DamagedShard):  # which whoever reads its rows is told of
-            labels = shard.table(["text", "speaker"]).to_pydict()  # pyarrow's own functions would import pandas
-            totals |= {name: sum(map(bool, values)) for name, values in labels.items()}
-        listed = [
-            skip_line(each.skip, id=printable(each.segment.id))
-            for slot, each in outcomes.items()
-            if each.skip and (slot in named or os.path.lexists(outer_file(each.recording.path)))
-        ]
-        return _ShardTotals(version, totals, speech, [each.skip for each in mine.values() if each.skip], listed)
+        return shard_totals(shard, version, outcomes, before, named)
 
     def _write_skips(self) -> None:
         store, found = self._store, self._found
@@ -206,12 +161,3 @@ class Summarizer:
         lines += [line for line in earlier if line.endswith('"id": null}\n') and not line.startswith(ours)]
         lines += [skip_line(skip, id=None) for skip in found.skips]
         store.write(store.skips_path.name, "".join(dict.fromkeys(lines)))
-
-
-def _same_arrays(new: Outcome, old: Outcome | None) -> bool:
-    made_of = new.recording.sha256, new.seconds, new.segment.start, new.columns
-    return old is not None and made_of == (old.recording.sha256, old.seconds, old.segment.start, old.columns)
-
-
-def _only_relabelled(new: Outcome, old: Outcome | None) -> bool:
-    return old is not None and _same_arrays(new, old) and old.labels_checksum != new.labels_checksum

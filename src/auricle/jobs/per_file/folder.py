@@ -183,5 +183,6 @@ def digest_of(text: str | None) -> str | None:
     return None if text is None else text_digest(text.splitlines())[:16]
 
 
-def file_digest(path: Path) -> str | None:
+def digest_of_file(path: Path) -> str | None:
+    """The `digest_of` a file's text, or None if there is no such file."""
     return digest_of(path.read_text(encoding="utf-8", errors="surrogateescape")) if path.exists() else None

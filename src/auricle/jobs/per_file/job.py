@@ -11,11 +11,12 @@ from typing import Any
 from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, printable
+from auricle.jobs.checks import check_found, nothing_read
 from auricle.jobs.per_file.folder import Item, OutputFolder
 from auricle.jobs.per_file.plan import FolderPlan, Tasks
 from auricle.jobs.per_file.totals import Totals
 from auricle.jobs.progress import OnProgress, ProgressSum
-from auricle.jobs.summary import Labels, closing_lines, skip_lines, speed_line
+from auricle.jobs.summary import Labels, closing_lines, speed_line
 from auricle.sources.find import Found
 from auricle.sources.options import FILES
 from auricle.sources.segment import Segment, Skip
@@ -51,17 +52,16 @@ class FolderSummary:
 
 
 def drop_source_name(segment: Segment) -> None:
-    """A lone folder's tree is the output's. With several sources, each folder keeps its name."""
+    """Take the source's name out of a segment's id, so that a lone source's tree becomes the output's."""
     if not segment.own_id:
         segment.id = segment.id.partition("/")[2] or segment.id
 
 
-def check_apart(found: Found, out: PathLike | None) -> Path | None:
+def checked_output(found: Found, out: PathLike | None) -> Path | None:
     """The output's absolute path, if there are recordings and it holds none of them."""
     if out is not None and not os.fspath(out):
         raise UsageError("name the output: a file, or a folder")
-    if not found.segments:
-        raise AuricleError("\n".join([f"found no recordings in {', '.join(found.sources)}", *skip_lines(found.skips)]))
+    check_found(found)
     if out is None:
         return None
     path = Path(out).expanduser().absolute()
@@ -96,7 +96,7 @@ def fill_folder(
     return totals
 
 
-def summed_up(
+def summarize(
     verb: str,
     out: PathLike,
     folder: OutputFolder | None,
@@ -109,9 +109,7 @@ def summed_up(
     done, before, skips = totals.counts["done"], totals.counts["done before"], tuple(totals.skips)
     if not done and not before and shard[1] == 1:
         is_lone = folder is None and len(skips) == 1
-        raise AuricleError(
-            printable(str(skips[0])) if is_lone else "\n".join(["nothing could be read", *skip_lines(skips)])
-        )
+        raise AuricleError(printable(str(skips[0]))) if is_lone else nothing_read(skips)
     facts = done, totals.seconds / 3600, time.monotonic() - began, before, skips
     labels = Labels.named(found) if found.layouts - {FILES} else None
     skips_path = folder.skips_path if folder else None

@@ -8,7 +8,10 @@ from auricle.sources.segment import Skip
 
 @dataclass
 class Totals:
-    """`counts` has the segments that were "done" now or "done before", and whatever else the job counts."""
+    """The sums of one task, or of a whole run.
+
+    `counts` has the segments that were "done" now or "done before", and whatever else the job counts.
+    """
 
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0  # of audio

@@ -29,7 +29,7 @@ _LINE_BREAKING = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 @dataclass(frozen=True)
 class Cue:
-    """The first line begins with the speaker's name, if there is one. The text is not escaped."""
+    """One subtitle. Its first line begins with the speaker's name, if there is one. The text is not escaped."""
 
     start_ms: int
     end_ms: int

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from auricle.errors import AudioError
 from auricle.files import write_text
-from auricle.jobs.per_file.folder import Item, OutputFolder, digest_of, file_digest
+from auricle.jobs.per_file.folder import Item, OutputFolder, digest_of, digest_of_file
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class TranscriptFolder(OutputFolder):
 
     def check_replaceable(self, item: Item) -> None:
         path = self.result_path(item.stem)
-        if file_digest(path) not in (None, item.before and item.before.text_digest):
+        if digest_of_file(path) not in (None, item.before and item.before.text_digest):
             raise AudioError("in the way", f"the recording has changed, and {path} was edited: remove that file")
 
     def finish(self, item: Item, sha256: str) -> None:

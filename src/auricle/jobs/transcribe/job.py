@@ -13,12 +13,12 @@ from pathlib import Path
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, one_line, printable
-from auricle.jobs.encode.job import check_shard
+from auricle.jobs.checks import check_shard
 from auricle.jobs.per_file.folder import Item
-from auricle.jobs.per_file.job import FolderSummary, check_apart, drop_source_name, fill_folder, summed_up
+from auricle.jobs.per_file.job import FolderSummary, checked_output, drop_source_name, fill_folder, summarize
 from auricle.jobs.progress import OnProgress, Progress
 from auricle.jobs.transcribe.folder import TranscriptFolder
-from auricle.jobs.transcribe.subtitles import FORMATS, render
+from auricle.jobs.transcribe.subtitles import FORMATS, check_format, render
 from auricle.jobs.transcribe.task import TranscribeTask, Transcription
 from auricle.ownership import check_file, claim_file
 from auricle.runtime.settings import Settings
@@ -86,7 +86,7 @@ def transcribe_recordings(
     reading = SourceOptions(options.layout, split=options.split, takes_text=False)
     earlier = TranscriptFolder(Path(out).expanduser(), "txt").readings() if out else None
     found = find_segments(sources, options.audio_root, adjust, settings.threads, options.channel, reading, earlier)
-    path = check_apart(found, out)
+    path = checked_output(found, out)
     format, is_folder = _destination(found, out, path, options)
     step, diarize = options.steps(settings)
     folder = TranscriptFolder(path, format) if path and is_folder else None
@@ -111,7 +111,7 @@ def transcribe_recordings(
         monitor = _Reporter(sum(sizes.values()), on_progress)
         totals = Transcription(step, diarize, settings, monitor, deliver).run(list(items) for _, items in files)
         totals.skips[:0] = found.skips
-    summary = summed_up("Transcribed", out or "stdout", folder, found, totals, options.shard, began)
+    summary = summarize("Transcribed", out or "stdout", folder, found, totals, options.shard, began)
     for kind, (thing, message) in _WARNINGS.items():
         if totals.counts[kind]:
             log.warning(message.format(count(totals.counts[kind], thing)))
@@ -127,12 +127,11 @@ def _without_labels(is_lone_source: bool, segment: Segment) -> None:
 
 def _destination(found: Found, out: PathLike | None, path: Path | None, options: TranscribeOptions) -> tuple[str, bool]:
     """The format, and whether the output is a folder. This checks all that can be checked before any work."""
-    if options.format not in (None, *FORMATS):
-        raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {options.format!r}")
     may_be_file = path and not (path.is_dir() or os.fspath(out or "").endswith(("/", os.sep)))
     named = path.suffix.lower()[1:] if path and may_be_file else ""
     is_folder = path is not None and named not in FORMATS
     format = options.format or (named if named in FORMATS else "txt")
+    check_format(format)
     if not is_folder and (options.ray or options.shard[1] > 1):
         raise UsageError("--shard and --ray need a folder as the output")
     if path and not is_folder:

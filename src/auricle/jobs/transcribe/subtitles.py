@@ -48,10 +48,14 @@ def to_json(transcript: Transcript) -> str:
 FORMATS: dict[str, Callable[[Transcript], str]] = {"txt": to_txt, "srt": to_srt, "vtt": to_vtt, "json": to_json}
 
 
-def render(transcript: Transcript, format: str) -> str:
-    """The document in one of `FORMATS`. It can always be encoded as UTF-8."""
+def check_format(format: str) -> None:
     if format not in FORMATS:
         raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+
+
+def render(transcript: Transcript, format: str) -> str:
+    """The document in one of `FORMATS`. It can always be encoded as UTF-8."""
+    check_format(format)
     # A speaker named after a folder may hold bytes that are not UTF-8.
     return re.sub("[\ud800-\udfff]", "\ufffd", FORMATS[format](transcript))
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -94,8 +95,8 @@ class Transcription:
 
     def _take(self, item: Item, file: SourceFile) -> None:
         self._check(item)
-        place = item.segment.start, item.segment.duration, item.segment.channel
-        span = SpanReader(file, *place)
+        open_span = partial(SpanReader, file, item.segment.start, item.segment.duration, item.segment.channel)
+        span = open_span()
         first = span.read(_SHORT_SECONDS * span.rate)
         if span.ended:
             samples = np.concatenate(list(mono_at([first], span.rate, RATE)))
@@ -111,9 +112,7 @@ class Transcription:
             done = seconds
 
         transcript = self._transcriber.transcribe(mono_at(chain([first], span.blocks(10)), span.rate, RATE), progress)
-        transcript = self._with_speakers(
-            transcript, lambda: mono_at(SpanReader(file, *place).blocks(10), span.rate, RATE)
-        )
+        transcript = self._with_speakers(transcript, lambda: mono_at(open_span().blocks(10), span.rate, RATE))
         file.check_untouched()
         self._finish(item, file.sha256, transcript)
 

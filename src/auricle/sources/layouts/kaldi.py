@@ -70,6 +70,7 @@ def _labels(listing: Listing, source: Source) -> dict[str, dict[str, str]]:
 
 
 def _values(path: str) -> dict[str, str]:
+    """The rest of each line, by its first word."""
     values: dict[str, str] = {}
     for line, key, value in keyed_lines(path):
         if values.setdefault(key, value) != value:

@@ -9,9 +9,9 @@ import msgspec
 
 from auricle.files import open_text
 from auricle.sources.columns import as_extra, path_column
+from auricle.sources.json_rows import Unreadable, manifest_rows, parse_row
 from auricle.sources.listing import Listing
 from auricle.sources.locate import Locator
-from auricle.sources.manifest import Unreadable, manifest_rows, parse_row
 from auricle.sources.segment import Segment, Skip, exists
 from auricle.sources.source import Item, Source, reading_labels, unreadable_labels
 from auricle.sources.spans import brief

@@ -77,5 +77,5 @@ def _read_file(path: str, source: Source) -> Iterator[Item]:
             continue
         segment = source.segment(audio, path, number + 1, extra, **labels)
         if number not in outside:
-            segment.recording.stat = Stat(file.size(name) or 0, status.st_mtime_ns, status.st_ctime_ns)
+            segment.recording.stat = Stat.from_status(status, file.size(name) or 0)
         yield segment

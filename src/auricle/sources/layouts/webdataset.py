@@ -11,8 +11,8 @@ from auricle.audio.containers.tar import Tar, sample_key
 from auricle.errors import AudioError, UsageError
 from auricle.files import read_text
 from auricle.sources.columns import as_extra, choose_columns, take_labels
+from auricle.sources.json_rows import parse_row
 from auricle.sources.listing import Listing, is_audio_name
-from auricle.sources.manifest import parse_row
 from auricle.sources.segment import MAX_TEXT_CHARACTERS, Segment, Skip, Stat
 from auricle.sources.source import Item, Source
 from auricle.sources.splits import split_of_file
@@ -84,7 +84,7 @@ def _read_tar(path: str, source: Source) -> Iterator[Item]:
         segment.split = segment.split or split
         if own and stem != stems[0] and sharing[stem] > 1:  # as a source and a target, whose words may differ
             segment.text_is_shared, segment.speaker = True, None
-        segment.recording.stat = Stat(tar.members[name][1], status.st_mtime_ns, status.st_ctime_ns)
+        segment.recording.stat = Stat.from_status(status, tar.members[name][1])
         yield segment
     yield Counter({"other members of tars": len(tar.members) - len(used)})
 

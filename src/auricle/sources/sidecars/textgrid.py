@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from auricle.errors import UsageError
-from auricle.sources.beside.cue import Cue
+from auricle.sources.sidecars.cue import Cue
 
 _PART = re.compile(r"(?:(.*) - )?(word|phone|phoneme|syllable|note)s?", re.IGNORECASE)  # the speaker, and the unit
 _NO_SPEAKER = re.compile(r"(phrase|sentence|utterance|text|transcript|transcription|ortho|speech|tier ?\d*|)s?", re.I)

@@ -9,11 +9,12 @@ from typing import NamedTuple, TypeVar
 
 from auricle.errors import UsageError
 from auricle.files import read_text
-from auricle.sources.beside.audacity import LABEL_LINE
-from auricle.sources.beside.cue import Cue
-from auricle.sources.beside.rttm import parse_rttm
-from auricle.sources.listing import Listing, spellings
+from auricle.sources.listing import Listing
+from auricle.sources.paths import spellings
 from auricle.sources.segment import MAX_TEXT_CHARACTERS, Recording, Segment, Skip, channel_suffix
+from auricle.sources.sidecars.audacity import LABEL_LINE
+from auricle.sources.sidecars.cue import Cue
+from auricle.sources.sidecars.rttm import parse_rttm
 from auricle.sources.source import NO_COLUMN, Item, Source, reading_labels, unreadable_labels
 
 Parsed = TypeVar("Parsed")
@@ -39,7 +40,7 @@ class _Labels(NamedTuple):
 
 
 class Sidecars:
-    """The files beside one source's recordings. `may_read` says whether a layout is read, and hears of each met."""
+    """The files beside one source's recordings. `may_read` is asked whether to read each layout that is met."""
 
     def __init__(
         self, kinds: Mapping[str, Sidecar], source: Source, may_read: Callable[[str], bool], is_settled: bool

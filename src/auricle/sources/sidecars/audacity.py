@@ -2,7 +2,7 @@
 
 import re
 
-from auricle.sources.beside.cue import Cue
+from auricle.sources.sidecars.cue import Cue
 
 LABEL_LINE = re.compile(r"(-?\d+(?:[.,]\d+)?)\t(-?\d+(?:[.,]\d+)?)(?:\t(.*))?")
 

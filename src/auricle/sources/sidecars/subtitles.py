@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from auricle.sources.beside.cue import Cue
+from auricle.sources.sidecars.cue import Cue
 
 _WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
 _RUBY = re.compile(r"<rt\b[^<>]*>.*?(?:</rt>|(?=</ruby>)|$)", re.IGNORECASE)

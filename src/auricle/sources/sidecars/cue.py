@@ -1,4 +1,4 @@
-"""What the parsers give."""
+"""The labelled span that every parser of a sidecar gives."""
 
 from typing import NamedTuple
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from auricle.sources.beside.cue import Cue
+from auricle.sources.sidecars.cue import Cue
 
 
 def parse_rttm(text: str) -> dict[str, list[Cue]]:
