@@ -9,7 +9,7 @@ from server.helpers import TINY, running_server
 import auricle
 from auricle.runtime.settings import Settings
 from auricle.server.access import Access
-from auricle.server.transcriptions import Models, Transcriptions
+from auricle.server.transcriptions import TranscriptionModels, Transcriptions
 from auricle.speech.stream import Stream
 from auricle.speech.voice import VoiceStore
 from auricle.steps.diarize import Diarizer
@@ -39,7 +39,9 @@ def tts(checkpoints, recording, tmp_path_factory):
 def transcriptions(shared):
     """With whisper-tiny, which loads when it is first needed. Short and long uploads share it."""
     settings = Settings(threads=1)
-    models = Models(Transcriber(TINY, None, settings, precision="f32"), Diarizer(CAMPPLUS, settings=settings))
+    models = TranscriptionModels(
+        Transcriber(TINY, None, settings, precision="f32"), Diarizer(CAMPPLUS, settings=settings)
+    )
     return Transcriptions(models, models)
 
 
