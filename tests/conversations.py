@@ -6,6 +6,8 @@ from importlib.util import module_from_spec, spec_from_file_location
 from unittest.mock import patch
 
 import numpy as np
+import soundfile
+import soxr
 from support import SHARED
 
 from auricle import Audio
@@ -26,6 +28,17 @@ def talk(speech, path, *names):
         at += len(samples) + 12_000
     Audio(np.concatenate(parts), 16_000).save(path)
     return turns
+
+
+def write_talks(speech, folder, count):
+    """Recordings 0.wav and on, of 3 s of one of three readers. They are large, so that a few make several shards."""
+    folder.mkdir(parents=True)
+    for index in range(count):
+        readings = (ANN, BO, CY)[index % 3]
+        samples = Audio.read(speech / f"{readings[index // 3 % len(readings)]}.flac").samples[:, 0]
+        samples = soxr.resample(samples[8000 + 160 * index :][: 3 * 16_000], 16_000, 48_000)
+        soundfile.write(folder / f"{index}.wav", samples, 48_000, "FLOAT")
+    return folder
 
 
 @cache

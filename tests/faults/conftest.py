@@ -2,7 +2,8 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from jobs import Clean, Encode, Export, differences, litter
+from conversations import CAMPPLUS, write_talks
+from jobs import Clean, Encode, Export, ExportFolder, Transcribe, differences, litter
 from support import write_clips
 
 
@@ -41,9 +42,40 @@ def export(encode, finished):
     return Export(finished(encode), ("--format", "nemo"))
 
 
+@pytest.fixture(scope="package")
+def hf(export):
+    return ExportFolder(export.source, ("--format", "hf", "--sample-rate", 192_000))
+
+
+@pytest.fixture(scope="package")
+def kaldi(uncut):
+    return ExportFolder(uncut, ("--format", "kaldi"))
+
+
+@pytest.fixture(scope="package")
+def uncut(source, finished):
+    return finished(Encode(source, ("--to", "levels")))
+
+
+@pytest.fixture(scope="package")
+def talks(speech, tmp_path_factory):
+    return write_talks(speech, tmp_path_factory.mktemp("talks") / "in", 10)
+
+
+@pytest.fixture(scope="package")
+def steps(talks, parakeet):
+    """`encode --diarize --transcribe`."""
+    return Encode(talks, (f"--diarize={CAMPPLUS}", f"--transcribe={parakeet}", "--language", "en", "--to", "levels"))
+
+
+@pytest.fixture(scope="package")
+def transcribe(talks, parakeet):
+    return Transcribe(talks, ("--model", parakeet, "--language", "en", "--format", "srt"))
+
+
 @pytest.fixture(params=["encode", "clean"])
 def job(request):
-    """A test that parametrizes it indirectly may also ask for "export"."""
+    """A test that parametrizes it indirectly may ask for any of the jobs above."""
     return request.getfixturevalue(request.param)
 
 

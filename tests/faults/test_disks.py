@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
-from jobs import differences, litter, one_message
+from jobs import differences, litter, on_jobs, one_message
 from support import noise, run
 
 from auricle import Audio
 from auricle.speech.voice import Voice, VoiceStore
 
-ALL_JOBS = pytest.mark.parametrize("job", ["encode", "clean", "export"], indirect=True)
+ALL_JOBS = on_jobs("encode", "clean", "export", large=["steps", "transcribe", "hf", "kaldi"])
 
 
 class Disk:
@@ -56,7 +56,7 @@ def disk(tmp_path):
 @ALL_JOBS
 def test_a_disk_that_fills_up_and_then_turns_read_only(job, expected, disk):
     out = disk.path / "out"
-    disk.remount("size=300k")
+    disk.remount("size=28k" if job.name == "transcribe" or "--language" in job.options else "size=300k")
     message = one_message(job.run(out, status=1))
     assert str(out) in message and "No space left on device. Make room" in message
     disk.remount("size=64m,ro")

@@ -4,14 +4,14 @@ import os
 import signal
 
 import pytest
-from jobs import differences, gone, one_message, wait_for
+from jobs import differences, gone, on_jobs, one_message, wait_for
 
 
 def without_7(rows):
     return [(name, row) for name, row in rows if not name.startswith(("in/7.wav", "text 7"))]
 
 
-@pytest.mark.parametrize("job", ["encode", "clean", "export"], indirect=True)
+@on_jobs("encode", "clean", "export", large=["steps", "transcribe", "hf", "kaldi"])
 def test_ctrl_c_is_prompt_and_leaves_no_process(job, out, tmp_path, in_the_decoder, next_run_completes):
     in_the_decoder(f"open('{tmp_path}/reached', 'w'); time.sleep(600)")
     with job.start(out) as process:
@@ -23,6 +23,7 @@ def test_ctrl_c_is_prompt_and_leaves_no_process(job, out, tmp_path, in_the_decod
     next_run_completes(out)
 
 
+@on_jobs("encode", "clean", large=["steps", "transcribe"])
 def test_a_worker_killed_once_costs_nothing(job, expected, out, tmp_path, in_the_decoder):
     in_the_decoder(f"os.path.exists('{tmp_path}/once') or os.mkdir('{tmp_path}/once') or os.kill(os.getpid(), 9)")
     job.run(out)
@@ -54,5 +55,16 @@ def test_a_bad_decoder_costs_one_recording(job, expected, out, action, reason, i
     in_the_decoder(action, timeout=1.5)
     job.run(out)
     assert job.skips(out) == {"7.wav": reason}
+    assert not differences(job.rows(out), without_7(expected))
+    next_run_completes(out)
+
+
+@on_jobs("transcribe", large=["steps"])
+def test_a_decoder_that_crashes_under_the_speech_models_costs_one_recording(
+    job, expected, out, in_the_decoder, next_run_completes
+):
+    in_the_decoder("signal.raise_signal(signal.SIGSEGV)")
+    job.run(out)
+    assert job.skips(out) == {"7.wav": "decoder crashed"}
     assert not differences(job.rows(out), without_7(expected))
     next_run_completes(out)

@@ -5,12 +5,13 @@ import struct
 import subprocess
 import sys
 
-from jobs import differences, one_message
+from jobs import differences, on_jobs, one_message
 from support import rows_of, write_clips, write_manifest
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
 
+@on_jobs("encode", "clean", large=["steps", "transcribe"])
 def test_sources_that_change_or_go_during_the_run_are_skipped_and_taken_next_time(
     own_job, expected, out, in_the_decoder, sabotage
 ):
