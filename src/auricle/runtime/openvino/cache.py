@@ -13,7 +13,7 @@ from auricle.files import PARTIAL, sweep, write_text
 from auricle.runtime.cache import networks_folder, prune, record_use
 from auricle.runtime.openvino.panels import PANELS_FILE
 from auricle.runtime.openvino.toolkit import ov
-from auricle.runtime.parallel.process import run_in_subprocess
+from auricle.runtime.parallel.reused_process import run_in_reused_process
 from auricle.runtime.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,8 @@ def _convert(recipe: Recipe, weight_type: str, panel_width: int, folder: Path) -
     """Convert, and check the files: OpenVINO hides a failed write's cause, and misses the loss of the last bytes."""
     graph, tensors, _ = (folder / name for name in _FILES)
     try:
-        run_in_subprocess("auricle.runtime.openvino.convert:convert", recipe, weight_type, panel_width, graph)
+        code = [*recipe.sources().values(), *(Path(__file__).with_name(source) for source in _CONVERTER)]
+        run_in_reused_process(code, "auricle.runtime.openvino.convert:convert", recipe, weight_type, panel_width, graph)
     except RuntimeError as error:
         if "save_model" not in str(error):
             _blame_untested_torch(recipe, error)

@@ -45,6 +45,9 @@ class ChildProcess:
         with self._from:
             yield from _receive(self._from)
 
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def stop(self) -> str:
         """Kill it if it still lives, and say how it ended."""
         self._process.kill()
@@ -111,6 +114,9 @@ class SubprocessProxy:
         if error:
             raise error
         return result
+
+    def is_alive(self) -> bool:
+        return bool(self._child and self._child.is_alive())
 
     def stop(self) -> str | None:
         child, self._child, self.pending = self._child, None, None
