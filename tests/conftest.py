@@ -1,3 +1,4 @@
+import compileall
 import os
 import textwrap
 from pathlib import Path
@@ -8,9 +9,16 @@ from auricle.runtime.telemetry import opt_out
 
 opt_out()
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's threads would spin for a core that another test has
 
 import small_parakeet  # noqa: E402
 import support  # noqa: E402
+
+
+def pytest_sessionstart():
+    """Where PYTHONDONTWRITEBYTECODE is set, each of the hundreds of processes that tests start would compile anew."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        compileall.compile_dir(support.ROOT / "src" / "auricle", quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,6 +34,14 @@ def home(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(run_folder / "data"))  # where voices from outside the home are found
         patch.delenv("AURICLE_CACHE", raising=False)
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_converter():
+    """Keep the process that converts networks from one test to the next, as starting it takes seconds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("auricle.runtime.parallel.reused_process.IDLE_SECONDS", 3600)
+        yield
 
 
 @pytest.fixture(scope="session")
