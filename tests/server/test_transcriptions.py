@@ -24,7 +24,7 @@ from support import AURICLE, run
 
 from auricle.server import decoding, limits, main
 from auricle.server.access import Access
-from auricle.server.transcriptions import Models, Transcriptions
+from auricle.server.transcriptions import TranscriptionModels, Transcriptions
 from auricle.steps.transcribe import transcriber
 
 PATH = "/v1/audio/transcriptions"
@@ -45,7 +45,7 @@ def talk():
     short, long = scripted.Scripted(script), scripted.Scripted(script)
     for each in short, long:
         each.for_language = lambda language, each=each: each
-    service = Transcriptions(Models(short, None), Models(long, None))
+    service = Transcriptions(TranscriptionModels(short, None), TranscriptionModels(long, None))
     with running_server(None, Access(), transcriptions=service) as client:
         samples = script.samples()
         files = {"file": wav(samples, "FLOAT"), "opening": wav(samples[:56_000], "FLOAT")}
