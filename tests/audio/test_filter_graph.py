@@ -1,4 +1,4 @@
-"""MP3 and Ogg files are decoded by a filter graph, and their bytes a packet at a time. The two must never differ."""
+"""MP3 and Ogg files are decoded by a filter graph, which must never differ from decoding a packet at a time."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import pytest
 from support import noise
 
 from auricle import Audio, AudioError
-from auricle.audio.decoders import ffmpeg
+from auricle.audio.decoders import ffmpeg, filter_graph
 from auricle.audio.read import open_audio
 
 KINDS = [".mp3", ".opus", ".ogg"]
@@ -35,6 +35,12 @@ def outcome(source, frames=None):
         return error.reason, error.detail
 
 
+def by_packets(data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(filter_graph, "can_decode", lambda *_: False)
+        return outcome(data)
+
+
 def with_hole(data, share):
     """An Ogg file without a page, or an MP3 file with a stretch overwritten, from this share of its bytes on."""
     start = int(share * len(data))
@@ -48,9 +54,11 @@ def with_hole(data, share):
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_ordinary_file_needs_no_loop_over_packets_and_leaves_nothing_open(kind, files, tmp_path, monkeypatch):
     (path := tmp_path / "clip").write_bytes(files[kind][0])
-    expected, descriptors = outcome(files[kind][0]), len(os.listdir("/dev/fd"))
+    expected, descriptors = by_packets(files[kind][0]), len(os.listdir("/dev/fd"))
     monkeypatch.setattr(ffmpeg, "_blocks", lambda *_: (pytest.fail("decoded by packets") for _ in "1"))
     assert outcome(path) == expected
+    if hasattr(os, "memfd_create"):
+        assert outcome(files[kind][0]) == expected
     assert outcome(path, 100)[0] == expected[0][:800]
     assert len(os.listdir("/dev/fd")) <= descriptors
 
@@ -58,7 +66,7 @@ def test_an_ordinary_file_needs_no_loop_over_packets_and_leaves_nothing_open(kin
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_hole_is_found_before_any_shifted_sample_is_given(kind, files, tmp_path):
     (path := tmp_path / "clip").write_bytes(data := with_hole(files[kind][0], 0.7))
-    assert outcome(path) == outcome(data)
+    assert outcome(path) == outcome(data) == by_packets(data)
     assert outcome(path)[0] == outcome(path, 170_000)[0] == "damaged"
 
 
@@ -68,4 +76,4 @@ def test_joined_files_are_read_on_from_where_the_graph_stopped(kind, files, tmp_
     other = files[{".opus": ".ogg", ".ogg": ".opus"}.get(kind, kind)][1]
     for data in long + long, long + short, short + other:
         (path := tmp_path / "clip").write_bytes(data)
-        assert outcome(path) == outcome(data)
+        assert outcome(path) == outcome(data) == by_packets(data)

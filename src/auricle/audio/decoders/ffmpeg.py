@@ -1,4 +1,4 @@
-"""Decoding by FFmpeg, a packet at a time, with the checks for the damage that FFmpeg passes over."""
+"""Decoding by FFmpeg, with the checks on each packet for the damage that FFmpeg passes over."""
 
 import itertools
 import threading
@@ -95,9 +95,10 @@ def _by_graph(
     """The blocks of a filter graph. If that meets anything unusual, the rest come from `by_packet`, which judges it."""
     offset, given = file.tell(), 0
     try:
-        for block in filter_graph.decode(file, stream, first):
-            given += len(block)
-            yield block
+        with filter_graph.with_descriptor(file) as source:
+            for block in filter_graph.decode(source, stream, first):
+                given += len(block)
+                yield block
         return
     except (filter_graph.IrregularStreamError, av.FFmpegError, OSError):
         file.seek(offset)  # where the demuxer of `by_packet` left it

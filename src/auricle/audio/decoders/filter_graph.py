@@ -5,7 +5,9 @@ packets, and so gives the same samples. It shows no packets, so it only finds th
 """
 
 import io
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, cast
 
 import av
@@ -19,6 +21,7 @@ _FRAME_SAMPLES = 1 << 17  # over all channels: few enough to stay in the cache
 _MAX_LAG_SECONDS = 0.05  # between a timestamp and the samples before it: too little to hide a jump that is damage
 _FIRST_OGG_PAGE = b"OggS\0\2"  # of a stream
 _SEARCH_BYTES = 1 << 20
+_MAX_COPIED_BYTES = 1 << 24
 
 
 class IrregularStreamError(Exception):
@@ -26,8 +29,9 @@ class IrregularStreamError(Exception):
 
 
 def can_decode(file: BinaryIO, stream: av.AudioStream) -> bool:
-    """The graph needs a file descriptor. In other formats, timestamps or padding need work on single packets."""
-    return isinstance(file, io.FileIO) and stream.container.format.name in ("mp3", "ogg")
+    """In other formats, timestamps or padding need work on single packets."""
+    can_copy = hasattr(os, "memfd_create") and 0 < stream.container.size <= _MAX_COPIED_BYTES
+    return stream.container.format.name in ("mp3", "ogg") and (isinstance(file, io.FileIO) or can_copy)
 
 
 def decode(file: BinaryIO, stream: av.AudioStream, first: av.AudioFrame) -> Iterator[Floats]:
@@ -49,6 +53,20 @@ def decode(file: BinaryIO, stream: av.AudioStream, first: av.AudioFrame) -> Iter
     if not held or not _is_whole(file, stream, count / rate):
         raise IrregularStreamError
     yield from held
+
+
+@contextmanager
+def with_descriptor(file: BinaryIO) -> Iterator[BinaryIO]:
+    """`file`, or a copy in memory if it is only bytes or a container's member: the graph reads from a descriptor."""
+    if isinstance(file, io.FileIO):
+        yield file
+        return
+    with open(os.memfd_create("audio"), "r+b", buffering=0) as copy:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if copy.write(file.read(size)) < size:
+            raise IrregularStreamError
+        yield copy
 
 
 def as_array(frame: av.AudioFrame) -> Floats:
