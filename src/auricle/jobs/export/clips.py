@@ -89,7 +89,14 @@ class Clips(ExitStack):
             self._render([row for row in found if not self._folder.holds(row["clip"], self.recipe(row))])
             return piece
 
-        for row in self._in_pieces(work, rows, lambda row: "clip" in row):
+        rows = iter(rows)
+        for first in rows:  # many manifests need no clip at all, and so no batches or threads
+            if "clip" in first:
+                break
+            yield first
+        else:
+            return
+        for row in self._in_pieces(work, chain([first], rows), lambda row: "clip" in row):
             if rendered := row.get("rendered"):
                 self._folder.commit(rendered.temporary, row["clip"], self.recipe(row), rendered.checksum)
             yield row
