@@ -22,6 +22,7 @@ from auricle.jobs.encode.journal import Journal
 from auricle.jobs.encode.labels import label_clips
 from auricle.sources.segment import Segment, Skip
 
+_LONG_TEXT = 10_000  # characters. An aligned text past this, such as a book, is the caption of its first clip alone.
 _TEXT_KEY = re.compile("text|transcri|sentence|caption|word|phone|align|target|messages|supervision", re.IGNORECASE)
 
 
@@ -45,7 +46,10 @@ def stored_results(shard: ShardFile, contents: Contents, damaged: Collection[int
             segment = Segment(parent.id, recording, *span, text=row["text"], text_source=row["text_source"])
             values = {column: row[column] for column in steps if row[column] is not None}
             result.clips.append(Clip(segment, row["whole"], old_row=index, values=values))
-            parent.text = row["text"] if row["text_source"] == "source" else row["caption"]
+            if row["caption"] is not None or index == indices[0]:
+                parent.text = row["caption"]
+            if row["text_source"] == "source":
+                parent.text = row["text"]
             parent.split, parent.extra, parent.channel = row["split"], row["extra"], row["channel"]
             if shard.footer.is_format_1:  # later outcomes hold these, as a row's may be an edit's or a model's
                 parent.speaker, parent.language = row["speaker"], row["language"]
@@ -119,6 +123,8 @@ def _rows(results: Iterable[Result], columns_of: Callable[[Clip], Row]) -> Itera
                 "missing": outcome.missing,
                 **columns_of(clip),
             }
+            if outcome.is_aligned and len(caption or "") > _LONG_TEXT:
+                caption = None
 
 
 def _name(outcome: Outcome, start: float, whole: bool, rate: int) -> str:
