@@ -297,6 +297,34 @@ def test_a_removed_speaker_leaves_no_trace(corpus, tmp_path):
     assert not store.copies() and column(corpus, "speaker") == {"m/1.wav": "Robert"}
 
 
+@pytest.mark.parametrize("returns_as", ["itself", "retagged", "another sound"])
+def test_a_deleted_recordings_name_is_forgotten_and_it_still_stays_out(returns_as, clips, corpus, tmp_path):
+    path = (clips / "0.wav").rename(clips / "Annabel.wav")
+    auricle.encode(clips, corpus)
+    auricle.encode(path, corpus)  # so that it is the name of a source too
+    before = column(corpus, "id")
+    auricle.remove(corpus, "id = 's/Annabel.wav'")
+    assert "Annabel" in all_that_is_stored(corpus)
+    away = path.rename(tmp_path / "away.wav")
+    assert [auricle.remove(corpus, "false").forgotten for _ in range(2)] == [1, 0]
+    auricle.encode(clips, corpus)
+    assert "Annabel" not in all_that_is_stored(corpus)
+    assert auricle.edit(corpus, [{"id": "s/Annabel.wav", "text": "late"}]).removed_before == 1
+    away.rename(path)
+    if returns_as == "retagged":
+        retag(path)
+    elif returns_as == "another sound":
+        soundfile.write(path, noise(0.5, seed=9), 16_000)
+    skips = auricle.encode(clips, corpus).skips
+    assert [skip.reason for skip in skips] == ["changed after edits"] * (returns_as == "another sound")
+    assert column(corpus, "id").keys() == before.keys() - {"s/Annabel.wav"}
+
+
+def test_a_corpus_with_no_rows_says_that_it_has_no_speakers(clips, corpus):
+    auricle.remove(corpus, "true")
+    assert "no speakers" in str(speakers(corpus))
+
+
 @pytest.mark.parametrize("commits", range(4))
 def test_a_stopped_command_is_finished_by_the_next(commits, corpus, monkeypatch):
     write_corpus(corpus, [{"text": "old"}] * 6, {"levels": LEVELS}, shard_rows=3)

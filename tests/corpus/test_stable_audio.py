@@ -251,6 +251,19 @@ def test_the_users_copies_and_edited_prompts_stay(again, tmp_path, caplog):
     assert (metadata["prompt"], len(metadata["padding_mask"])) == ("mine", 20)
 
 
+def test_an_edited_prompt_goes_when_its_row_is_removed(checkpoints, tmp_path):
+    for seed, name in enumerate("ab"):
+        write(tmp_path / f"data/{name}.wav", seed=seed)
+    corpus, out = tmp_path / "corpus", tmp_path / "out"
+    auricle.encode(tmp_path / "data", corpus, to=f"same-s={checkpoints['same-s']}")
+    export(corpus, out, "stable-audio", sample_size=SAMPLE_SIZE)
+    notes = out / "data/a.json"
+    notes.write_text(json.dumps(json.loads(notes.read_text()) | {"prompt": "Annabel sings"}))
+    auricle.remove(corpus, "id = 'data/a.wav'")
+    export(corpus, out, "stable-audio", sample_size=SAMPLE_SIZE)
+    assert not [path for path in out.rglob("*") if path.is_file() and b"Annabel" in path.read_bytes()]
+
+
 def test_a_renamed_data_folder_does_not_double_the_samples(again, tmp_path):
     for seed, name in enumerate(["data/a.wav", "gone/b.wav"]):
         write(tmp_path / name, seed=seed)

@@ -93,6 +93,15 @@ def test_only_exported_rows_are_references_and_an_empty_cell_names_none(folder, 
     assert "ref_audio" not in read(tmp_path / "train.jsonl")["1"]
 
 
+def test_removed_audio_is_no_rows_reference(folder, tmp_path):
+    corpus = shutil.copytree(folder / "corpus", tmp_path / "corpus")
+    rows = [{"id": "new", "audio": "mono22k.flac", "text": "New.", "ref_audio": "3.flac"}]
+    auricle.encode(write_manifest(tmp_path / "m.jsonl", rows), corpus, audio_root=folder, threads=1)
+    auricle.remove(corpus, "speaker = 'bob'")
+    skips = {skip.where: skip.detail for skip in export(corpus, tmp_path / "train.jsonl", "moss").skips}
+    assert "removed from the corpus" in skips["new"] and "new" not in read(tmp_path / "train.jsonl")
+
+
 def test_decoding_fewer_rows_removes_the_files_of_the_others(folder, tmp_path):
     run("decode", folder / "corpus", "-o", tmp_path, "--where", "speaker is not null")
     (tmp_path / "mine.wav").touch()

@@ -4,7 +4,7 @@ import json
 import os
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,11 +12,13 @@ import msgspec
 
 from auricle.corpus.outcome import Outcome, Removed
 from auricle.corpus.store import Store
+from auricle.digests import text_digest
 from auricle.errors import AuricleError
 from auricle.files import naming
 from auricle.sources.fingerprint import Fingerprint, is_same_sound, tolerance
 from auricle.sources.segment import Stat
 
+HIDDEN = "#"  # begins the digest that stands for the path or id of a deleted recording
 _PADDING_SECONDS = 0.5  # by which neighbouring clips may overlap without sharing their speech
 
 
@@ -53,17 +55,18 @@ class Removals:
         self._by_hash: dict[str, list[Removal]] = defaultdict(list)
         self._last_hash: dict[str, str] = {}  # by path
         self._by_sound: list[Removal] | None = None
-        path = store.removals_path
-        for number, line in enumerate(_whole_lines(path.read_bytes()).splitlines() if path.exists() else [], 1):
-            try:
-                self._index([msgspec.convert(json.loads(line), Removal)] if line.strip() else [])
-            except (ValueError, msgspec.ValidationError) as error:
-                raise AuricleError(f"{path}:{number} is damaged ({error}): restore it, or remove that line") from None
+        self._index(_read(store.removals_path))
 
     @classmethod
     def of(cls, store: Store) -> "Removals":
         """As the constructor, but a worker reads the file only once for all its shards."""
         return _cached(store, Stat.of(store.removals_path))
+
+    @staticmethod
+    def rewrite(store: Store, change: Callable[[Removal], Removal]) -> None:
+        """Replace each line with `change` of it. This takes the corpus's lock."""
+        with store.lock():
+            store.write(store.removals_path.name, _lines(map(change, _read(store.removals_path))))
 
     def row_keys(self) -> set[str]:
         """Those of the removed rows. Only the user adds to them, while `encode` too adds lines."""
@@ -74,8 +77,9 @@ class Removals:
 
     def of_earlier_file(self, path: str, sha256: str) -> list[Removal]:
         """Those from the file that was at `path`, if the one there now has another hash."""
-        last = self._last_hash.get(path, sha256)
-        return [] if last == sha256 else [each for each in self.of_file(last) if each.path == path]
+        names = path, hidden(path)
+        last = next(filter(None, map(self._last_hash.get, names)), sha256)
+        return [] if last == sha256 else [each for each in self.of_file(last) if each.path in names]
 
     def of_segment(self, outcome: Outcome) -> list[Removal]:
         """Those from the segment's file, and from the same samples in any other."""
@@ -94,14 +98,30 @@ class Removals:
         new = [each for each in removals if each not in self.all or self._last_hash[each.path] != each.sha256]
         if new:
             with self._store.lock(), naming(self._store.removals_path):
-                _append(self._store.removals_path, "".join(json.dumps(msgspec.to_builtins(x)) + "\n" for x in new))
+                _append(self._store.removals_path, _lines(new))
             self._index(new)
 
-    def _index(self, removals: list[Removal]) -> None:
+    def _index(self, removals: Iterable[Removal]) -> None:
         for each in removals:
             if each not in self.all:
                 self._by_hash[each.sha256].append(each)
             self.all[each], self._last_hash[each.path], self._by_sound = None, each.sha256, None
+
+
+def hidden(name: str) -> str:
+    return HIDDEN + text_digest(name)[:20]
+
+
+def _read(path: Path) -> Iterator[Removal]:
+    for number, line in enumerate(_whole_lines(path.read_bytes()).splitlines() if path.exists() else [], 1):
+        try:
+            yield from [msgspec.convert(json.loads(line), Removal)] if line.strip() else []
+        except (ValueError, msgspec.ValidationError) as error:
+            raise AuricleError(f"{path}:{number} is damaged ({error}): restore it, or remove that line") from None
+
+
+def _lines(removals: Iterable[Removal]) -> str:
+    return "".join(json.dumps(msgspec.to_builtins(each)) + "\n" for each in removals)
 
 
 @lru_cache(1)

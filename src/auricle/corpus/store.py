@@ -8,7 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
@@ -20,6 +20,8 @@ from auricle.errors import AuricleError, UsageError
 from auricle.files import PathLike, replacing, sweep, write_text
 from auricle.ownership import CORPUS_MARK, check_vacant
 from auricle.sources.segment import Stat
+
+ExportKind = Literal["exports", "previews"]  # previews are reports and folders of decoded audio
 
 
 @dataclass(frozen=True)
@@ -64,20 +66,31 @@ class Store:
         """Holds the labels that voices were given, while some shards lack them."""
         return self.private / "grouping"
 
-    def note_export(self, out: PathLike) -> None:
+    def note_export(self, out: PathLike, kind: ExportKind = "exports") -> None:
         """Remember where rows were copied to, if the corpus can be written to."""
-        if (path := os.path.abspath(out)) not in self.exports():
-            with suppress(OSError), (self.private / "exports").open("a") as file:
+        if (path := os.path.abspath(out)) not in self._noted(kind):
+            with suppress(OSError), (self.private / kind).open("a") as file:
                 file.write(json.dumps(path) + "\n")
 
-    def exports(self) -> list[str]:
+    def exports(self, kind: ExportKind = "exports") -> list[str]:
         """The exports that are still where they were written."""
+        return list(filter(os.path.exists, self._noted(kind)))
+
+    def forget_deleted_exports(self) -> None:
+        """One whose folder is gone too may be on a disk that is away, so it stays. Call with the corpus's lock held."""
+        for kind in get_args(ExportKind):
+            noted = self._noted(kind)
+            kept = [path for path in noted if os.path.exists(path) or not os.path.exists(os.path.dirname(path))]
+            if kept != noted:
+                write_text(self.private / kind, "".join(json.dumps(path) + "\n" for path in kept))
+
+    def _noted(self, kind: ExportKind) -> list[str]:
         paths = []
         with suppress(OSError):
-            for line in (self.private / "exports").read_bytes().splitlines():
+            for line in (self.private / kind).read_bytes().splitlines():
                 with suppress(ValueError):
                     paths.append(str(json.loads(line)))
-        return list(filter(os.path.exists, dict.fromkeys(paths)))
+        return list(dict.fromkeys(paths))
 
     def shard_path(self, number: int) -> Path:
         return self.root / "data" / f"{number:05d}.parquet"

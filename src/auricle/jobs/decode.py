@@ -11,12 +11,12 @@ from auricle.audio.encoders import ENCODERS
 from auricle.audio.write import spooled, unclipped_gain, write_audio
 from auricle.corpus.columns import Row
 from auricle.corpus.reader import Corpus, check_has_rows
-from auricle.corpus.removals import Removals
+from auricle.corpus.removals import Removals, hidden
 from auricle.corpus.store import Store
 from auricle.digests import text_digest
 from auricle.files import PathLike
 from auricle.formatting import count, format_seconds
-from auricle.jobs.file_names import Stems, folded, stem_of
+from auricle.jobs.file_names import Stems, folded, hidden_id
 from auricle.jobs.progress import OnProgress, Progress
 from auricle.models import implementation_of
 from auricle.models.base import Codec
@@ -58,6 +58,8 @@ def decode(
     """Write a file for each row, named after its id and as long as its clip was. One gain keeps it from clipping."""
     check_has_rows(corpus)
     folder, stems = claim_folder(out, f"audio decoded from {column}"), Stems()
+    for part in corpus.parts:
+        Store(part.path).note_export(folder, "previews")
     total = len(corpus) if limit is None else min(limit, len(corpus))
     rate, channels = codec.input_format.rate, codec.input_format.channels
     written: set[str] = set()
@@ -101,12 +103,13 @@ def _remove_stale(corpus: Corpus, folder: Path, written: set[str]) -> int:
         return {folded(name(row_id)) for table in rows.tables(["id"]) for row_id in table["id"].to_pylist()}
 
     chosen = stems(corpus)
-    removed = {folded(stem_of(each.id)) for part in corpus.parts for each in Removals(Store(part.path)).all if each.id}
-    withdrawn = ((stems(corpus.unfiltered()) - chosen) | removed) - written
+    ids = {each.id for part in corpus.parts for each in Removals(Store(part.path)).all if each.id}
+    left_out, removed = stems(corpus.unfiltered()) - chosen, ids | set(map(hidden_id, ids))
 
     def is_stale(path: Path) -> bool:
         stem = folded(path.relative_to(folder).with_suffix("").as_posix())
-        return stem in withdrawn or (stem not in chosen and comment_of(path) == _comment(corpus, stem))
+        is_withdrawn = stem not in written and (stem in left_out or hidden(stem) in removed)
+        return is_withdrawn or (stem not in chosen and comment_of(path) == _comment(corpus, stem))
 
     return remove_files(folder, lambda path: path.suffix in ENCODERS and is_stale(path))
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from auricle.corpus.removals import hidden
 from auricle.digests import text_digest
 from auricle.files import is_reserved_name
 from auricle.sources.listing import AUDIO_EXTENSIONS
@@ -37,6 +38,11 @@ def stem_of(row_id: str) -> str:
     if head and not head.endswith("/") and (dot + extension).lower() in AUDIO_EXTENSIONS:
         name = head
     return "/".join(map(_safe, (name + channel + at + start).split("/", _MAX_DEPTH)))
+
+
+def hidden_id(row_id: str) -> str:
+    """The digest that replaces a removed row's id. It is of the stem, so that the row's decoded file is still known."""
+    return hidden(folded(stem_of(row_id)))
 
 
 @lru_cache(maxsize=256)  # as folders repeat

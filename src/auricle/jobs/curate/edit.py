@@ -22,11 +22,12 @@ from auricle.formatting import count, one_line, printable
 from auricle.jobs.curate.changes import Change, Changes, cell
 from auricle.jobs.curate.edits_file import LABEL_COLUMNS, NAMES, Line, has_labels, read_edits
 from auricle.jobs.curate.naming import rename_speakers
-from auricle.jobs.curate.remove import RemoveSummary, closing_lines, curating, remove_rows
+from auricle.jobs.curate.remove import RemoveSummary, closing_lines, curating, made_from, remove_rows
 from auricle.jobs.curate.renames import is_rename, renames
 from auricle.jobs.curate.rewrite import rewriting
 from auricle.jobs.curate.rows import by_shard, clips_of, ensure_fingerprint, open_store, rows_by_id
 from auricle.jobs.export_names import clip_stem, corpus_ids
+from auricle.jobs.file_names import hidden_id
 from auricle.sources.columns import plain
 
 _COLUMNS = (*LABEL_COLUMNS, "extra")
@@ -97,7 +98,7 @@ def edit(
             rename_speakers(store, renamed, dict(renamed.items() & store.speaker_names().items()))
     labels = Counter(label for row in edited for label in wanted[row["id"]].labels)
     counts = len(rows) - len(edited) - len(going), len(lines) - len(found)
-    exports = store.exports() if edited or renamed else removed.exports
+    exports = made_from(store) if edited or renamed else removed.exports
     return EditSummary(store.root, dry_run, len(edited), dict(labels), *counts, removed, exports, renamed)
 
 
@@ -136,14 +137,16 @@ def _find_rows(store: Store, lines: list[Line]) -> list[tuple[Line, Row]]:
     pairs = list(zip(lines, names, strict=True))
     if others := [(line, name) for line, name in pairs if name not in rows]:
         gone = {name for each in Removals(store).all for name in (each.id, each.key) if name}
-        spellings = ((line, name, clip_stem(name)) for line, name in others)
-        if wrong := [
-            (line, name) for line, name, stem in spellings if gone.isdisjoint([name, stem, stem[-KEY_LENGTH:]])
-        ]:
+        if wrong := [(line, name) for line, name in others if gone.isdisjoint(_spellings(name))]:
             (where, _), name = wrong[0]
             more = f", nor those of {count(len(wrong) - 1, 'more line')}" if len(wrong) > 1 else ""
             raise UsageError(f"{where}: the corpus has no row with the id {one_line(name)}{more}. Nothing was changed.")
     return [(line, rows[name]) for line, name in pairs if name in rows]
+
+
+def _spellings(name: str) -> list[str]:
+    """How the list of removals may know a row that a table calls `name`."""
+    return [name, hidden_id(name), stem := clip_stem(name), stem[-KEY_LENGTH:]]
 
 
 def _merge(held: Change, new: Change, line: Line, row: Row) -> None:

@@ -21,6 +21,7 @@ from auricle.corpus.store import Store
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, one_line, printable, rows_and_hours
+from auricle.jobs.curate.forget import forget_deleted
 from auricle.jobs.curate.naming import finish_renaming
 from auricle.jobs.curate.rewrite import rewriting
 from auricle.jobs.curate.rows import SLOT, by_shard, clips_of, ensure_fingerprint, open_store, rows_by_id, shards_with
@@ -46,6 +47,7 @@ class RemoveSummary:
     captions: int = 0  # other rows that lose theirs
     same_audio: list[str] = field(default_factory=list)  # the ids of rows that stay, and hold some of that audio
     copies: int = 0  # damaged shards that had been set aside
+    forgotten: int = 0  # deleted recordings whose names were taken out of the corpus's records
     exports: list[str] = field(default_factory=list)
 
     @property
@@ -53,7 +55,8 @@ class RemoveSummary:
         return len(self.ids)
 
     def __str__(self) -> str:
-        return printable("\n".join([*self.lines(), *closing_lines(self.exports, self.dry_run)]))
+        forgot = [f"Forgot the names of {count(self.forgotten, 'deleted recording')}"] * bool(self.forgotten)
+        return printable("\n".join([*self.lines(), *forgot, *closing_lines(self.exports, self.dry_run)]))
 
     def lines(self) -> list[str]:
         if not self.ids:
@@ -70,8 +73,13 @@ class RemoveSummary:
         return lines
 
 
+def made_from(store: Store) -> list[str]:
+    """The exports, reports and decoded folders that hold rows of the corpus."""
+    return store.exports() + store.exports("previews")
+
+
 def closing_lines(exports: Collection[str], dry_run: bool) -> list[str]:
-    lines = ["Exports to make again:", *(f"  {one_line(each)}" for each in exports)] if exports else []
+    lines = ["To make again, or to delete:", *(f"  {one_line(each)}" for each in exports)] if exports else []
     return lines + ["Nothing was changed."] * dry_run
 
 
@@ -82,7 +90,12 @@ def remove(corpus: PathLike, where: str, *, dry_run: bool = False) -> RemoveSumm
     store = open_store(corpus)
     with curating(store, dry_run):
         chosen = Corpus(corpus, ["id"], where, missing="keep").table(["id"])["id"].to_pylist()
-        return remove_rows(store, rows_by_id(store, set(chosen)).values(), dry_run)
+        summary = remove_rows(store, rows_by_id(store, set(chosen)).values(), dry_run)
+        if not dry_run:
+            summary.forgotten = forget_deleted(store)
+            with store.lock():
+                store.forget_deleted_exports()
+    return summary
 
 
 @contextmanager
@@ -121,7 +134,7 @@ def remove_rows(store: Store, rows: Collection[Row], dry_run: bool) -> RemoveSum
             with nullcontext(dict(stored_results(shard, contents))) if dry_run else rewriting(store, number) as results:
                 shard.close()
                 summary.captions += _take_out(results, ShardFile(shard.path), by_hash)
-    summary.copies, summary.exports = len(store.copies()), store.exports() if summary.ids else []
+    summary.copies, summary.exports = len(store.copies()), made_from(store) if summary.ids else []
     if not dry_run:
         _clear_traces(store)
     return summary

@@ -53,7 +53,7 @@ class Speakers:
         if self.unlabelled:
             advice = "" if self.speakers else " Run encode again with --diarize to tell their speakers apart."
             lines.append(f"No speaker: {count(self.unlabelled, 'clip')}.{advice}")
-        return "\n".join(lines)
+        return "\n".join(lines) or "The corpus has no clips, and so no speakers."
 
 
 def speakers(

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from auricle.audio.arrays import Array
 from auricle.corpus import originals
 from auricle.corpus.columns import Row
 from auricle.corpus.reader import Corpus
+from auricle.corpus.removals import Removals
+from auricle.corpus.store import Store
 from auricle.errors import AudioError
 from auricle.formatting import count
 from auricle.jobs.export import manifest
@@ -21,6 +24,7 @@ from auricle.jobs.export.base import NOT_ENCODED, PART_HAS_NO_TEXT, Exported, Ex
 from auricle.jobs.export.manifest import Line, other_keys, write_manifest
 from auricle.models.base import Model
 from auricle.sources.segment import Skip
+from auricle.sources.source_file import hash_of
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +78,8 @@ class _References:
     def __init__(self, corpus: Corpus, column: str, options: ExportOptions) -> None:
         self._corpus, self._column, self._options = corpus, column, options
         self._originals = originals.Originals(corpus)
-        self._encoded = lru_cache(4096)(lambda path: self._codec.encode(path).astype("int16"))
+        self._encoded = lru_cache(4096)(self._encode)
+        self._removals = [found for part in corpus.parts if (found := Removals(Store(part.path))).all]
 
     def named(self, given: Any) -> Line:
         """A manifest's `ref_audio` is a path, or a list of one."""
@@ -99,6 +104,11 @@ class _References:
         with suppress(AudioError):  # the trainer needs only the codes
             line |= {"ref_audio": path} if (path := self._originals.whole_file(chosen)) else {}
         return line | {"ref_audio_codes": stored[self._column].tolist()}
+
+    def _encode(self, path: str) -> Array:
+        if any(each.of_file(hash_of(path) or "") for each in self._removals):
+            raise AudioError("removed", f"{path} holds audio that was removed from the corpus")
+        return self._codec.encode(path).astype("int16")
 
     def _is_exported(self, row: Row) -> bool:
         with suppress(AudioError):

@@ -72,6 +72,7 @@ def report(
     left_out = Omissions.of(rows)
     if where is not None or not left_out.skips:  # a corpus of nothing but skips still has something to show
         check_has_rows(rows)
+    Store.at(rows.path).note_export(target, "previews")
     with claim_file(target) as temporary:
         survey = Survey.of(rows)
         measures, is_silent = measures_of(survey, rows.outputs), silent_rows(survey, rows.outputs)
