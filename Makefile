@@ -1,5 +1,6 @@
 PYTHON ?= python3
 SOURCE ?= examples/clips
+RECORDING ?= examples/recordings/synthetic-talk.mp3
 # The release that the tests are run with. Any from 2.9 on works: make test TORCH=torch
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
@@ -12,8 +13,9 @@ export RAY_USAGE_STATS_ENABLED := 0
 .PHONY: demo test test-large lint bench
 
 demo: .venv/installed
-	$(BIN)/python examples/demo.py "$$SOURCE"
+	$(BIN)/python examples/demo.py "$$SOURCE" --recording "$$RECORDING"
 demo: export SOURCE := $(SOURCE)
+demo: export RECORDING := $(RECORDING)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -1,5 +1,6 @@
 """A reader of the docs, who types each block of a page as it is written."""
 
+import json
 import os
 import re
 import signal
@@ -14,19 +15,21 @@ from huggingface_hub import constants
 _REVISION = "0" * 40
 
 
-class Reader:
+class Reader(ExitStack):
     """Works in `folder`, with a hub cache that holds only the models which the test puts there."""
 
     def __init__(self, folder, hub):
-        self.folder, self.hub = folder, hub
+        super().__init__()
+        self.folder, self.hub, self._terminal = folder, hub, None
         folder.mkdir()
         hub.mkdir()
 
-    def give_published(self, repository):
+    def give_published(self, *repositories):
         """The real files: what is missing is downloaded into the usual cache."""
-        usual = Path(constants.HF_HUB_CACHE, self._entry(repository).name)
-        usual.mkdir(parents=True, exist_ok=True)
-        self._entry(repository).symlink_to(usual)
+        for entry in map(self._entry, repositories):
+            usual = Path(constants.HF_HUB_CACHE, entry.name)
+            usual.mkdir(parents=True, exist_ok=True)
+            entry.symlink_to(usual)
 
     def give(self, repository, files):
         """Put a folder in the place of a published model."""
@@ -36,32 +39,40 @@ class Reader:
         (entry / "refs/main").write_text(_REVISION)
         (entry / "snapshots" / _REVISION).symlink_to(files)
 
-    def follow(self, page, after="", changes=None):
-        """Go through the page from the heading `after`. Gives what each block printed. A server runs until the end.
+    def follow(self, page, after="", until=None, changes=None):
+        """Go through the page from the heading `after` to the heading `until`. Gives what each block printed.
 
-        `changes` maps words of the page to what is typed in their place.
+        `changes` maps words of the page to what is typed in their place. A server runs until the end.
         """
         text = page.read_text()
         for written, typed in (changes or {}).items():
+            assert written in text
             text = text.replace(written, typed)
-        printed = []
+        text, printed = text[text.index(after) : until and text.index(until)], []
         with ExitStack() as servers:
             port = _free_port()  # 8000 may be taken, and by something else
-            for before, kind, code in re.findall(r"(.*?)```(\w*)\n(.*?)```", text[text.index(after) :], re.DOTALL):
+            for before, kind, code in re.findall(r"(.*?)```(\w*)\n(.*?)```", text, re.DOTALL):
                 code = code.replace("127.0.0.1:8000", f"127.0.0.1:{port}")
                 if kind == "yaml":
                     (self.folder / re.search(r"Save this as `(.*?)`", before)[1]).write_text(code)
                 elif code.startswith("auricle serve"):
                     servers.enter_context(self._serving(code.strip(), port))
-                elif kind:
+                elif kind in ("sh", "python"):
                     printed.append(self.run(code, kind))
         return printed
 
     def run(self, code, kind="sh"):
-        program = {"sh": ["bash", "-e", "-c"], "python": [sys.executable, "-c"]}[kind]
-        done = subprocess.run([*program, code], capture_output=True, **self._place())
-        assert done.returncode == 0 and "Traceback" not in done.stderr, code + done.stdout + done.stderr
-        return done.stdout
+        """What a block prints. All blocks run in one process, which `terminal.py` describes."""
+        log = self.hub.parent / "stderr.txt"
+        if not self._terminal:
+            program, pipe = [sys.executable, Path(__file__).with_name("terminal.py")], subprocess.PIPE
+            with log.open("a") as errors:
+                started = subprocess.Popen(program, stdin=pipe, stdout=pipe, stderr=errors, **self._place())
+            self._terminal = self.enter_context(started)
+        print(json.dumps([kind, code]), file=self._terminal.stdin, flush=True)
+        reply = self._terminal.stdout.readline()
+        assert reply and "Traceback" not in log.read_text(), code + log.read_text()
+        return json.loads(reply)
 
     @contextmanager
     def _serving(self, line, port):
@@ -78,7 +89,7 @@ class Reader:
 
     def _place(self):
         path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-        changes = {"PATH": path, "HF_HUB_CACHE": str(self.hub), "no_proxy": "127.0.0.1"}
+        changes = {"PATH": path, "HF_HUB_CACHE": str(self.hub), "no_proxy": "127.0.0.1", "PYTHONSAFEPATH": "1"}
         return {"cwd": self.folder, "env": os.environ | changes, "text": True}
 
     def _entry(self, repository):
