@@ -76,7 +76,7 @@ class Mimi(Codec):
         self._dequantizer = self.network("dequantizer", codebooks=self.codebooks)
         self._decoder_transformer = self.network("transformer", side="decoder")
         self._inner_decoder = self.network("decoder", outer=False)
-        self._outer_decoder = self.network("decoder", outer=True)
+        self._outer_decoder = self.network("decoder", outer=True, winograd=winograd)
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         networks = [self._outer_encoder, self._encoder_transformer, self._quantizer]

@@ -67,23 +67,27 @@ class ConvAsMatmul(nn.Module):
 
 
 class WinogradConv(nn.Module):
-    """A `CausalConv` on [length, channels], in 44% to 58% of the multiplications. A stride's inputs count as one."""
+    """A causal convolution on [time, channels], in 44% to 58% of the multiplications. A stride's inputs count as one.
 
-    def __init__(self, causal: CausalConv, length: int) -> None:
+    The first input stands for all that lies before it, so it must be zero, or reach only outputs that are dropped.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, stride: int = 1) -> None:
         super().__init__()
-        (stride,), weight = causal.conv.stride, causal.conv.weight
+        self.stride, self.padding = stride, weight.shape[2] - stride
         taps = weight.transpose(1, 2).reshape(len(weight), weight.shape[2] // stride, -1)
         self.span = _TILE + taps.shape[1] - 1
-        self.tile = WinogradTile(taps, causal.conv.get_parameter("bias"), _POINTS[: self.span - 1])
-        starts = torch.arange(0, length, _TILE * stride) - causal.padding[0]
-        # [position in a tile, tile, stride]. What lies before the window only reaches outputs that are dropped.
-        inputs = starts[:, None] + torch.arange(self.span * stride).reshape(-1, 1, stride)
-        self.by_position = nn.Buffer(inputs.flatten().clamp(min=0))
-        self.by_time = nn.Buffer(torch.arange(length // stride).reshape(_TILE, -1).T.flatten())
+        self.tile = WinogradTile(taps, bias, _POINTS[: self.span - 1])
 
     def forward(self, x: Tensor) -> Tensor:
-        tiles = x.index_select(0, self.by_position).reshape(self.span, -1)
-        return self.tile(tiles).flatten(0, 1).index_select(0, self.by_time)
+        length = x.shape[0]
+        starts = torch.arange(0, length, _TILE * self.stride) - self.padding
+        # [position in a tile, tile, stride]
+        by_position = (starts[:, None] + torch.arange(self.span * self.stride).reshape(-1, 1, self.stride)).flatten()
+        inside = torch.minimum(by_position.clamp(min=0), torch.as_tensor(length - 1))
+        outputs = self.tile(x.index_select(0, inside).reshape(self.span, -1)).flatten(0, 1)
+        by_time = torch.arange(outputs.shape[0]).reshape(_TILE, -1).T.flatten()
+        return outputs.index_select(0, by_time[: length // self.stride])
 
 
 class CausalUpsample(nn.Module):
@@ -94,12 +98,18 @@ class CausalUpsample(nn.Module):
         self.conv = nn.ConvTranspose1d(inputs, outputs, 2 * stride, stride)
         self.stride = stride
 
-    def forward(self, x: Tensor) -> Tensor:
-        """An ordinary convolution that gives a step's `stride` outputs side by side runs three times as fast."""
+    def side_by_side(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias of an ordinary convolution that gives a step's `stride` outputs side by side."""
+        bias = self.conv.bias
+        assert bias is not None
         taps = self.conv.weight.unflatten(2, (2, self.stride)).permute(3, 1, 0, 2).flatten(0, 1).flip(2)
-        assert self.conv.bias is not None
-        side_by_side = F.conv2d(F.pad(x, (1, 0)), taps[:, :, None], self.conv.bias.repeat(self.stride))
-        return side_by_side.permute(0, 2, 3, 1).reshape(1, 1, -1, self.conv.out_channels).permute(0, 3, 1, 2)
+        return taps, bias.repeat(self.stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The ordinary convolution runs three times as fast."""
+        taps, bias = self.side_by_side()
+        outputs = F.conv2d(F.pad(x, (1, 0)), taps[:, :, None], bias)
+        return outputs.permute(0, 2, 3, 1).reshape(1, 1, -1, self.conv.out_channels).permute(0, 3, 1, 2)
 
 
 class Residual(nn.Module):
@@ -133,12 +143,11 @@ class OuterEncoder(nn.Module):
     def __init__(self, layers: nn.Module, winograd: bool) -> None:
         super().__init__()
         self.convolutions = nn.ModuleList()
-        length = (OUTER_CONTEXT + OUTER_ROWS) * ROW
         for causal in (layer for layer in layers.modules() if isinstance(layer, CausalConv)):
-            outputs, inputs, kernel = causal.conv.weight.shape
+            weight, bias, (stride,) = causal.conv.weight, causal.conv.get_parameter("bias"), causal.conv.stride
+            outputs, inputs, kernel = weight.shape
             pays = winograd and kernel > 1 and min(inputs, outputs) >= _FILTERS  # else the transforms cost the gain
-            self.convolutions.append(WinogradConv(causal, length) if pays else Convolutions(causal))
-            length //= causal.conv.stride[0]
+            self.convolutions.append(WinogradConv(weight, bias, stride) if pays else Convolutions(causal))
 
     def forward(self, samples: Tensor, valid_samples: Tensor) -> Tensor:
         """[204 * 120, 1] to [200, 512]. `valid_samples` [204, 1] counts each row's samples inside a clip.
@@ -152,6 +161,33 @@ class OuterEncoder(nn.Module):
             x, real = widen(x), real[::stride]
             x = F.elu(x + expand(F.elu(squeeze(F.elu(x) * real)))) * real
         return x[OUTER_CONTEXT:]
+
+
+class WinogradDecoder(nn.Module):
+    """The decoder's outer convolutions as matrix products, which also spares OpenVINO its changes of layout."""
+
+    def __init__(self, layers: nn.Module) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList()
+        for layer in layers.modules():
+            if isinstance(layer, CausalUpsample):
+                self.convolutions.append(WinogradConv(*layer.side_by_side()))
+            elif isinstance(layer, CausalConv):
+                weight, bias = layer.conv.weight, layer.conv.get_parameter("bias")
+                self.convolutions.append(
+                    WinogradConv(weight, bias) if weight.shape[2] > 1 else _linear(weight[..., 0], bias)
+                )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """[rows, 512] to [120 * rows, 1]. One more row goes first, and is kept at zero as every layer's padding."""
+        x, padding, channels = F.pad(rows, (0, 0, 1, 0)), 1, WIDTH
+        for index, stride in enumerate(reversed((1, *STRIDES[:-1]))):
+            squeeze, expand, narrow = list(self.convolutions)[3 * index : 3 * index + 3]
+            real = (torch.arange(x.shape[0]) >= padding).float()[:, None]
+            x = narrow(F.elu(x + expand(F.elu(squeeze(F.elu(x) * real)))) * real)
+            padding, channels = padding * stride, channels // 2 if stride > 1 else 1
+            x = x.reshape(-1, channels)
+        return x[ROW:]
 
 
 class InnerEncoder(nn.Module):
@@ -237,10 +273,12 @@ def inner_encoder(weights: Weights) -> Graph:
     return Graph(InnerEncoder(down, last), inputs)
 
 
-def decoder(weights: Weights, outer: bool) -> Graph:
+def decoder(weights: Weights, outer: bool, winograd: bool = False) -> Graph:
     layers = _layers(weights, "decoder")
     part = layers[_INNER_LAYERS:] if outer else layers[:_INNER_LAYERS]
-    return Graph(Convolutions(part), [Input(torch.zeros(20, WIDTH), varying=(0,))])
+    return Graph(
+        WinogradDecoder(part) if winograd else Convolutions(part), [Input(torch.zeros(20, WIDTH), varying=(0,))]
+    )
 
 
 def transformer(weights: Weights, side: str) -> Graph:
@@ -274,5 +312,6 @@ def _codebook(tensors: dict[str, Tensor], prefix: str, index: int) -> Tensor:
     return tensors[stem + "embed_sum"] / tensors[stem + "cluster_usage"].clamp(min=1e-5)[:, None]
 
 
-def _linear(weight: Tensor) -> nn.Linear:
-    return load_strictly(nn.Linear(weight.shape[1], weight.shape[0], bias=False), {"weight": weight.contiguous()})
+def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    tensors = {"weight": weight.contiguous()} | ({} if bias is None else {"bias": bias})
+    return load_strictly(nn.Linear(weight.shape[1], weight.shape[0], bias is not None), tensors)
