@@ -1,4 +1,4 @@
-"""A layer of Whisper's encoder, under its published tensor names."""
+"""The layers of Whisper's encoder, under their published tensor names."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,11 @@ from torch import Tensor, nn
 from auricle.models.layers.attention import join_heads, split_heads
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]  # queries, keys and values, each [batch, heads, steps, size]
+
+
+def convolve(convolution: nn.Conv1d, under_kernel: Tensor) -> Tensor:
+    """A convolution as one product, from [..., outputs, 3 * channels] to [..., outputs, channels]."""
+    return F.linear(under_kernel, convolution.weight.transpose(1, 2).flatten(1), convolution.bias)
 
 
 class WhisperAttention(nn.Module):

@@ -39,7 +39,7 @@ class Whisper(Model):
         self.mels = config["num_mel_bins"]
         self.output_spec = OutputSpec("floats", RATE / STATE_SAMPLES, config["d_model"])
         self.weights = checkpoint.weights()
-        self._encoder = self.network("encoder", **encoder_sizes(config))
+        self._encoder = self.network("piece_encoder", **encoder_sizes(config))
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         cut = [pieces(clip) for clip in clips]

@@ -1,12 +1,13 @@
 """Whisper's audio encoder and text decoder."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from auricle.models.layers.whisper import WhisperAttention, WhisperLayer
+from auricle.models.layers.whisper import Attend, WhisperAttention, WhisperLayer, convolve
 from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.torch.graph import Graph, Input, load_strictly, read_tensors, under
 
@@ -29,11 +30,35 @@ class Encoder(nn.Module):
 
     def forward(self, features: Tensor, kept: Tensor) -> Tensor:
         """[batch, mels, 3000] to the states [batch, len(kept), width] at the steps `kept`."""
-        x = self.embed(features)
+        return self.transform(self.embed(features), F.scaled_dot_product_attention, kept)
+
+    def transform(self, x: Tensor, attend: Attend, kept: Tensor) -> Tensor:
         *earlier, last = self.layers
         for layer in earlier:
-            x = layer(x, F.scaled_dot_product_attention)
-        return self.layer_norm(last(x, F.scaled_dot_product_attention, kept))
+            x = layer(x, attend)
+        return self.layer_norm(last(x, attend, kept))
+
+
+class PieceEncoder(nn.Module):
+    """The encoder for padded pieces, whose convolutions give the same for every step of the padding but the last."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+        for attention in (layer for layer in encoder.modules() if isinstance(layer, WhisperAttention)):
+            for part in attention.q_proj.parameters():  # OpenVINO would fuse the scale, and take a slower kernel
+                part.data = part * (attention.q_proj.out_features // attention.heads) ** -0.5
+
+    def forward(self, features: Tensor, kept: Tensor) -> Tensor:
+        """As `Encoder`, where `kept` counts from 0, and its last step and all later ones hold only padding."""
+        x = features[:, :, : 2 * (kept.shape[0] + 2)].transpose(1, 2)  # with a step of padding, and the last step
+        for convolution in self.encoder.conv1, self.encoder.conv2:
+            padded, stride = F.pad(x, (0, 0, 1, 1)), convolution.stride[0]
+            x = F.gelu(convolve(convolution, torch.cat([padded[:, k : k - 2 or None : stride] for k in range(3)], -1)))
+        steps = torch.arange(_POSITIONS, device=x.device)
+        x = x.index_select(1, torch.minimum(steps, x.shape[1] - 2 + (steps == _POSITIONS - 1).long()))
+        x = x + self.encoder.embed_positions.weight
+        return self.encoder.transform(x, partial(F.scaled_dot_product_attention, scale=1.0), kept)
 
 
 class WindowEncoder(nn.Module):
@@ -175,6 +200,12 @@ def _encoder(weights: Weights, mels: int, width: int, heads: int, layers: int) -
 def encoder(weights: Weights, mels: int, width: int, heads: int, layers: int) -> Graph:
     inputs = [Input(torch.zeros(1, mels, 2 * _POSITIONS)), Input(torch.arange(5), varying=(0,))]
     return Graph(_encoder(weights, mels, width, heads, layers), inputs)
+
+
+def piece_encoder(weights: Weights, **sizes: int) -> Graph:
+    whole = encoder(weights, **sizes)
+    assert isinstance(whole.module, Encoder)
+    return Graph(PieceEncoder(whole.module), whole.inputs)
 
 
 def window_encoder(weights: Weights, mels: int, width: int, heads: int, layers: int) -> Graph:

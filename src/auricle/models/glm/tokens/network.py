@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from auricle.models.layers.quantizer import Codebook
-from auricle.models.layers.whisper import WhisperLayer
+from auricle.models.layers.whisper import WhisperLayer, convolve
 from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.torch.graph import Graph, Input, load_strictly, read_tensors, under
 
@@ -39,9 +39,9 @@ class Encoder(nn.Module):
             return torch.cat([F.scaled_dot_product_attention(*part) for part in parts], dim=2)
 
         width = self.conv2.out_channels
-        pairs = F.gelu(_convolve(self.conv1, features)).reshape(-1, 2 * width)
+        pairs = F.gelu(convolve(self.conv1, features)).reshape(-1, 2 * width)
         before = F.pad(pairs[:-1, width:], (0, 0, 1, 0)) * (positions > 0)[:, None]
-        x = (F.gelu(_convolve(self.conv2, torch.cat([before, pairs], dim=1))) + self.embed_positions(positions))[None]
+        x = (F.gelu(convolve(self.conv2, torch.cat([before, pairs], dim=1))) + self.embed_positions(positions))[None]
         for layer in self.layers:
             x = layer(x, attend)
         return (x[0] * pooling[:, None]).reshape(-1, 2, width).sum(dim=1)
@@ -54,11 +54,6 @@ def _key_steps(start: Tensor, stop: Tensor) -> Tensor:
     """
     steps = torch.arange(start, torch.maximum(stop, start + 2))  # type: ignore[call-overload]  # tensors stay traced
     return torch.minimum(steps, stop - 1)
-
-
-def _convolve(convolution: nn.Conv1d, under_kernel: Tensor) -> Tensor:
-    """[outputs, 3 * channels] to [outputs, channels]."""
-    return F.linear(under_kernel, convolution.weight.transpose(1, 2).flatten(1), convolution.bias)
 
 
 class Tokenizer(nn.Module):
