@@ -31,12 +31,12 @@ def talk(speech, path, *names):
 
 
 def write_talks(speech, folder, count):
-    """Recordings 0.wav and on, of 3 s of one of three readers. They are large, so that a few make several shards."""
+    """Recordings 0.wav and on, of 4 s of one of three readers. They are large, so that a few make several shards."""
     folder.mkdir(parents=True)
     for index in range(count):
         readings = (ANN, BO, CY)[index % 3]
         samples = Audio.read(speech / f"{readings[index // 3 % len(readings)]}.flac").samples[:, 0]
-        samples = soxr.resample(samples[8000 + 160 * index :][: 3 * 16_000], 16_000, 48_000)
+        samples = soxr.resample(samples[8000 + 160 * index :][: 4 * 16_000], 16_000, 48_000)
         soundfile.write(folder / f"{index}.wav", samples, 48_000, "FLOAT")
     return folder
 

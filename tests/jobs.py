@@ -54,6 +54,16 @@ class Encode(Job):
         return [(row["id"], row | {"path": os.path.relpath(row["path"], self.source)}) for row in auricle.Corpus(out)]
 
 
+class Curate(Job):
+    """A command that changes the corpus `out`, which was encoded from `source`. The first option is its name."""
+
+    name = "curate"
+    rows = Encode.rows
+
+    def arguments(self, out):
+        return [self.options[0], out, *self.options[1:]]
+
+
 class Clean(Job):
     name = "clean"
 

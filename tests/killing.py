@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import psutil
 import soundfile
-from jobs import differences, gone, litter, wait_for
+from jobs import Curate, differences, gone, litter, wait_for
 from support import noise
 
 from auricle import UsageError
@@ -21,8 +21,15 @@ _KILLS_IN_A_ROW = 3
 _POLL_SECONDS = 0.003
 
 
-def add_column(job):
-    return replace(job, options=(*job.options, "--to", "levels"))
+def add_options(*options):
+    return lambda job: replace(job, options=(*job.options, *options))
+
+
+add_column = add_options("--to", "levels")
+
+
+def curate(*arguments):
+    return lambda job: Curate(job.source, arguments)
 
 
 def change_files(job):

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 from containers import sound, write_parquet, write_tar
-from conversations import CAMPPLUS
+from conversations import CAMPPLUS, write_talks
 from island import ADDRESS, Island, NoNamespace
 from support import AURICLE, ROOT, rows_of, run, write_clips
 
@@ -120,9 +120,11 @@ def test_a_port_that_is_open_but_is_not_the_heads_is_named(island, node, tmp_pat
         assert f"this machine has joined {ADDRESS}." in on_ray(island, words, 1, "127.0.0.1:99")[1]
 
 
-def test_a_node_joins_and_is_killed_and_the_result_is_a_local_runs(island, node, job, stage, staged, tmp_path):
+@contextmanager
+def a_node_killed(island, stage, staged, words):
+    """Gives the command's process, once a second node has joined, taken some work and been killed."""
     (stage / "wait").touch()
-    with started(island, AURICLE + job.command(tmp_path / "out", "--ray", ADDRESS)) as process:
+    with started(island, [*AURICLE, *words, "--ray", ADDRESS]) as process:
         until((stage / "readers").exists)
         doomed = island.start_node(env=staged | {"DOOMED": "1"})
         try:
@@ -130,9 +132,25 @@ def test_a_node_joins_and_is_killed_and_the_result_is_a_local_runs(island, node,
         finally:
             doomed.kill()
         (stage / "wait").unlink()
+        yield process
+
+
+def test_a_node_joins_and_is_killed_and_the_result_is_a_local_runs(island, node, job, stage, staged, tmp_path):
+    with a_node_killed(island, stage, staged, job.command(tmp_path / "out")) as process:
         summary, _ = ended(process)
     job.assert_as_local(tmp_path / "out")
     assert without_times(summary, tmp_path / "out") == without_times(job.summary, job.truth)
+
+
+@pytest.mark.large
+def test_a_node_is_killed_while_it_diarizes_and_transcribes(island, node, speech, parakeet, stage, staged, tmp_path):
+    talks = write_talks(speech, tmp_path / "in", 10)
+    words = "encode", talks, f"--diarize={CAMPPLUS}", f"--transcribe={parakeet}", "--language", "en", "-o"
+    run(*words, tmp_path / "local")
+    with a_node_killed(island, stage, staged, [*map(str, words), str(tmp_path / "ray")]) as process:
+        ended(process)
+    rows = rows_of(tmp_path / "ray")
+    assert rows == rows_of(tmp_path / "local") and len({row["speaker"] for row in rows.values()}) == 3
 
 
 def test_a_job_begun_as_a_share_is_finished_on_ray(island, node, job, staged, tmp_path):

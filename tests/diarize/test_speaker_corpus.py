@@ -6,10 +6,12 @@ import shutil
 import numpy as np
 import pytest
 from conversations import ANN, BO, CAMPPLUS, CY, talk
+from stepping import stopped_copies
 from support import rows_of, run, write_manifest
 
 import auricle
 from auricle import Audio
+from auricle.jobs.curate import voices
 from auricle.jobs.encode import plan
 
 TINY = "whisper=openai/whisper-tiny"
@@ -142,10 +144,38 @@ def test_with_a_recogniser_each_speaker_has_their_own_words(speech, tmp_path):
         assert sum(word in said for word in words) >= 0.7 * len(words) > 0
 
 
-def test_a_run_that_is_killed_while_it_groups_is_finished_by_the_next(episodes, tmp_path, sabotage):
-    sabotage("import os, auricle.steps.diarize as step; step.group_voices = lambda *_: os.kill(os.getpid(), 9)")
-    options = f"--diarize={CAMPPLUS}", "--speaker-from", "folder", "--to", "levels", "--threads", 1
-    run("encode", episodes[0] / "show", "-o", tmp_path / "corpus", *options, status=-9)
-    assert not auricle.Corpus(tmp_path / "corpus").finished
-    assert auricle.encode(episodes[0] / "show", tmp_path / "corpus").encoded == 0
-    assert rows_of(tmp_path / "corpus") == rows_of(episodes[0] / "corpus")
+@pytest.fixture(scope="module")
+def ungrouped(episodes, tmp_path_factory):
+    """A folder with a corpus of two shards, whose run ended just before it grouped the voices."""
+    folder, options = tmp_path_factory.mktemp("ungrouped"), {"speaker_from": "folder", "to": "levels", "threads": 1}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "_MIN_SHARD_BYTES", 1)
+        patch.setattr(voices, "group_corpus", lambda *_: None)
+        auricle.encode(episodes[0] / "show", folder / "corpus", diarize=CAMPPLUS, **options)
+    return folder
+
+
+def check_resumed(corpus, episodes):
+    """Gives whether the corpus had labels in only some of its shards."""
+    speakers = {row["speaker"] for row in auricle.Corpus(corpus)}
+    assert auricle.Corpus(corpus).finished == (None not in speakers)
+    with pytest.MonkeyPatch.context() as patch:
+        if speakers != {None}:  # grouping the rest alone would go by other evidence
+            patch.setattr(voices, "group_voices", None)
+        assert auricle.encode(episodes[0] / "show", corpus).encoded == 0
+    assert rows_of(corpus) == rows_of(episodes[0] / "corpus")
+    return speakers > {None}
+
+
+def test_a_run_that_is_killed_while_it_groups_is_finished_by_the_next(episodes, ungrouped, tmp_path, sabotage):
+    corpus = shutil.copytree(ungrouped / "corpus", tmp_path / "corpus")
+    is_second_shard = "event == 'os.rename' and str(values[1]).endswith('00001.parquet')"
+    sabotage(f"import os, sys; sys.addaudithook(lambda event, values: {is_second_shard} and os.kill(os.getpid(), 9))")
+    run("encode", episodes[0] / "show", "-o", corpus, status=-9)
+    assert check_resumed(corpus, episodes)
+
+
+@pytest.mark.large
+def test_a_run_that_is_killed_at_any_step_of_grouping_is_finished_by_the_next(episodes, ungrouped, tmp_path):
+    stopped, _ = stopped_copies("SIGKILL", ungrouped, tmp_path / "runs", "encode", episodes[0] / "show", "-o", "corpus")
+    assert {check_resumed(folder / "corpus", episodes) for folder in stopped} == {True, False}

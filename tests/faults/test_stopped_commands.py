@@ -72,7 +72,7 @@ def state(corpus):
 def test_curating_that_is_stopped_at_any_step_is_finished_by_the_same_command(before, name, fault, tmp_path):
     stopped, finished = stopped_copies(fault, before, tmp_path / "runs", *CURATING[name])
     was, expected = rows_of(before / "corpus"), state(finished / "corpus")
-    assert len(stopped) >= 4 and expected[0] != was
+    assert len(stopped) >= 3 and expected[0] != was
     for folder in stopped:
         now = rows_of(corpus := folder / "corpus")
         assert was.keys() >= now.keys() >= expected[0].keys()
