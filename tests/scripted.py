@@ -118,4 +118,4 @@ class Scripted(Transcriber):
 
 
 def install_vad(monkeypatch):
-    monkeypatch.setattr(transcriber, "_silero", lambda threads, backend: Vad())
+    monkeypatch.setattr(transcriber, "load_silero", lambda threads, backend: Vad())

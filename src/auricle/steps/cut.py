@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from auricle.audio.arrays import Floats
+from auricle.models.silero import Silero
 from auricle.runtime.settings import Settings
 from auricle.sources.segment import DURATION_SLACK
 from auricle.sources.source_file import SpanReader
-from auricle.steps.pauses import cut_at_pauses, silero
+from auricle.steps.pauses import cut_at_pauses
 
 _BLOCK_SECONDS = 20  # read at a time while looking for pauses
 _SHORTEST_SECONDS = 1  # of the last clip that is cut by length, or a tenth of that length if that is less
@@ -35,7 +36,7 @@ class CutStep:
 
     @classmethod
     def for_speech(cls, method: Literal["pauses", "speakers"]) -> Self:
-        return cls(method, 1.0, 30.0, silero(1).weights.digest)
+        return cls(method, 1.0, 30.0, Silero().weights.digest)
 
     def __call__(self, span: SpanReader, settings: Settings) -> Iterator[Piece]:
         """The clips by length or at pauses, while the span is read. None is kept, so the caller can free a long one."""

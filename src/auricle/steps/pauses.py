@@ -2,12 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 import numpy as np
 
 from auricle.audio.arrays import Floats
-from auricle.models.silero import FRAME, RATE, Silero
+from auricle.models.silero import FRAME, RATE, load_silero
 
 _BEGINS, _ENDS = 0.5, 0.35  # speech begins at the first probability and lasts down to the second, as Silero advises
 _PAUSE = 0.6  # seconds of no speech that end a clip
@@ -16,8 +15,6 @@ _JOIN = 1.0  # seconds between padded clips, or the minimum length if that is mo
 _SMOOTHING = 5  # probabilities, whose mean finds the quietest moment
 
 Interval = tuple[int, int]
-
-silero = cache(Silero)
 
 
 def cut_at_pauses(
@@ -30,7 +27,7 @@ def cut_at_pauses(
     """
     buffer = _BlockBuffer()
     cutter = Cutter(rate, min_seconds, max_seconds)
-    for probabilities in silero(threads, backend).probabilities(buffer.keep(blocks), rate):
+    for probabilities in load_silero(threads, backend).probabilities(buffer.keep(blocks), rate):
         for start, stop in cutter.push(probabilities):
             yield start, buffer.samples(start, stop)
         buffer.forget(cutter.needed_from)

@@ -1,6 +1,7 @@
 """The streaming Silero VAD model, which takes many frames in each call."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -36,6 +37,12 @@ class Silero:
             if len(window) > CONTEXT:
                 probabilities, *state = self._detector(_magnitudes(window), *state)
                 yield probabilities
+
+
+@cache
+def load_silero(threads: int, backend: str) -> Silero:
+    """The detector that every step of this process shares."""
+    return Silero(threads, backend)
 
 
 def _magnitudes(samples: Floats) -> Floats:

@@ -11,7 +11,7 @@ from auricle.models.check import voice_like
 from auricle.models.glm.speaker.cells import CellEmbedder
 from auricle.models.pyannote.model import Segmenter
 from auricle.models.pyannote.sizes import RATE
-from auricle.models.silero import Silero
+from auricle.models.silero import Silero, load_silero
 from auricle.runtime.checkpoints.checkpoint import Weights
 from auricle.runtime.precision import fastest_passing, mean_kl, native_bf16
 from auricle.runtime.settings import Settings
@@ -40,7 +40,7 @@ def _networks(segmentation: Weights, embedding: Weights, digest: str, settings: 
         for_embedder = _fastest_embedder(embedding, for_embedder)
     elif settings.precision == "int8":  # nearly all of the segmenter's time is an LSTM, which gains nothing
         for_segmenter = replace(for_segmenter, precision="f32")
-    detector = Silero(settings.threads, settings.backend)
+    detector = load_silero(settings.threads, settings.backend)
     return Networks(Segmenter(segmentation, for_segmenter), detector, CellEmbedder(embedding, for_embedder))
 
 

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,7 +17,7 @@ from auricle.files import PathLike
 from auricle.models.check import voice_like
 from auricle.models.choice import choose_fallback, choose_recognizer
 from auricle.models.recognizer import RATE, Recognizer, create_recognizer, load_recognizer
-from auricle.models.silero import Silero
+from auricle.models.silero import Silero, load_silero
 from auricle.models.table import DEFAULT_RECOGNIZER
 from auricle.models.windows import batches
 from auricle.runtime.parallel.cores import parallel_map, sharing, usable_cores
@@ -35,8 +35,6 @@ WHISPER = "whisper"
 LANGUAGE_DETECTOR = "whisper=openai/whisper-tiny"
 _LONG_RECORDING = 60.0  # seconds, from which a recording's language is always detected
 _READ_AHEAD = 600.0  # seconds of short clips
-
-_silero = cache(Silero)
 
 
 class Transcriber:
@@ -180,7 +178,7 @@ class Transcriber:
         return Recognition(recognizer, self.language, fallback)
 
     def _silero(self) -> Silero:
-        return _silero(self.settings.threads, self.settings.backend)
+        return load_silero(self.settings.threads, self.settings.backend)
 
     def _batch_seconds(self) -> float:
         return self._for_language(self._load).batch_seconds
