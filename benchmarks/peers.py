@@ -166,8 +166,11 @@ class SherpaOnnx:
         self._diarizer = cache(self._load)
 
     def diarize(self, files, threads):
-        results = (self._diarizer(threads).process(load(file, 16_000)).sort_by_start_time() for file in files)
-        return [[(turn.start, turn.end, turn.speaker) for turn in turns] for turns in results]
+        return [self.turns(load(file, 16_000), threads) for file in files]
+
+    def turns(self, samples, threads):
+        turns = self._diarizer(threads).process(samples).sort_by_start_time()
+        return [(turn.start, turn.end, turn.speaker) for turn in turns]
 
     def _with_metadata(self, path, **metadata):
         """A copy of the file with the keys that sherpa-onnx's own exports have."""
@@ -248,7 +251,10 @@ class OnnxAsr:
 
     def transcribe(self, files, threads):
         for file in files:
-            (self._out / f"{file.stem}.txt").write_text(self._model.recognize(load(file, 16_000)))
+            (self._out / f"{file.stem}.txt").write_text(self.recognize(load(file, 16_000)))
+
+    def recognize(self, samples):
+        return self._model.recognize(samples)
 
 
 class Lhotse:
