@@ -171,6 +171,22 @@ def test_a_corrected_export_is_edited_in_and_never_encoded(format, table, corpus
                 auricle.encode(source, corpus)
 
 
+def test_a_table_that_is_older_than_an_edit_undoes_it_only_when_told_to(clips, corpus, tmp_path):
+    auricle.export(corpus, tmp_path / "out", format="ljspeech")
+    table, before = tmp_path / "out/metadata.csv", column(corpus, "text")
+    first, second = sorted(before)[:2]
+    for text in "Once.", "Twice.":
+        auricle.edit(corpus, [{"id": first, "text": text}])
+    table.write_text(table.read_text().replace(before[second], "Corrected."))
+    for older in table, [{"id": first, "text": "Once."}]:
+        with pytest.raises(UsageError, match=r"has been edited.*--no-undo.*--undo"):
+            auricle.edit(corpus, older)
+    run("edit", corpus, table, "--no-undo")
+    assert column(corpus, "text") == before | {first: "Twice.", second: "Corrected."}
+    auricle.edit(corpus, table, undo=True)
+    assert column(corpus, "text") == before | {second: "Corrected."}
+
+
 def test_an_exports_speaker_numbers_stand_for_its_speakers(clips, corpus, tmp_path):
     auricle.edit(corpus, [{"id": f"s/{at}.wav", "speaker": name} for at, name in enumerate(["1", "ann", "bo"])])
     out = auricle.export(corpus, tmp_path / "out.json", "nemo", speaker_numbers=True).path

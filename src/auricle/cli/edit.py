@@ -11,6 +11,7 @@ import click
 @click.option("--text-column", metavar="C", help="The column that has the text, if several could.")
 @click.option("--speaker-column", metavar="C", help="Likewise for the speaker.")
 @click.option("--speakers", metavar="FILE|none", help="The export's speakers.json, if it is not beside EDITS.")
+@click.option("--undo/--no-undo", default=None, help="Whether to take cells that an earlier edit has replaced.")
 @click.option("--dry-run", is_flag=True, help="Check the table and say what it would change, and change nothing.")
 def command(corpus: str, edits: str, **options: Any) -> None:
     """Correct the rows of a corpus from a table.

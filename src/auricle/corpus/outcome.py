@@ -26,6 +26,7 @@ class Edit(msgspec.Struct, omit_defaults=True, gc=False):
     speaker: str | None = None
     language: str | None = None
     cells: dict[str, int] = {}  # for a label that a table had twice and in two ways, a checksum of both
+    earlier: dict[str, list[int]] = {}  # for each label, the checksums of the values that edits have replaced
 
 
 class Removed(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):

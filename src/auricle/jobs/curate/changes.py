@@ -54,7 +54,9 @@ class Changes:
         speakers: str | None,
         text_column: str | None,
         speaker_column: str | None,
+        undo: bool | None,
     ) -> None:
+        self._undo = undo
         self._store, self._table, self._speakers = store, table, speakers
         self._renamed = store.speaker_names()
         self._chosen = {"text": text_column and plain(text_column), "speaker": speaker_column and plain(speaker_column)}
@@ -82,9 +84,23 @@ class Changes:
             # Once one of two cells has been taken, the other differs from the row, and must not undo it.
             checksum = zlib.crc32(ascii(sorted(values.items())).encode()) if len(new) < len(values) else 0
             if new and not (checksum and row["edit"] and row["edit"].cells.get(label) == checksum):
-                change.labels[label] = next(iter(new.values()))
+                value = next(iter(new.values()))
+                if not self._may_set(line, row, label, value):
+                    continue
+                change.labels[label] = value
                 change.cells |= {label: checksum} if checksum else {}
         return change
+
+    def _may_set(self, line: Line, row: Row, label: str, value: str) -> bool:
+        """A value that an edit has replaced may be wanted back, or may come from an older table."""
+        if not (row["edit"] and checksum_of(value) in row["edit"].earlier.get(label, ())):
+            return True
+        if self._undo is None:
+            raise UsageError(
+                f"{line[0]}: the {label} of {one_line(row['id'])} has been edited, and this is what it was before. If "
+                "the table is older than that edit, give --no-undo. To go back, give --undo. Nothing was changed."
+            )
+        return self._undo
 
     def _values(self, line: Line, row: Row, label: str) -> dict[str, str]:
         """The line's cells for one label, without those that only repeat another key of the row's source."""
@@ -134,6 +150,11 @@ class Changes:
     @cached_property
     def _spellings(self) -> Mapping[str, str]:
         return corpus_speakers(Corpus(self._store.root, ["id"], missing="keep"))
+
+
+def checksum_of(label: str) -> int:
+    """It is the same for the spellings that an export may give a label."""
+    return zlib.crc32(_one_way(label).encode(errors="replace"))
 
 
 def _is_same(label: str, value: str, held: Any) -> bool:

@@ -19,7 +19,7 @@ from auricle.corpus.store import Store
 from auricle.errors import UsageError
 from auricle.files import PathLike
 from auricle.formatting import count, one_line, printable
-from auricle.jobs.curate.changes import Change, Changes, cell
+from auricle.jobs.curate.changes import Change, Changes, cell, checksum_of
 from auricle.jobs.curate.edits_file import LABEL_COLUMNS, NAMES, Line, has_labels, read_edits
 from auricle.jobs.curate.naming import rename_speakers
 from auricle.jobs.curate.remove import RemoveSummary, closing_lines, curating, made_from, remove_rows
@@ -69,11 +69,13 @@ def edit(
     speakers: PathLike | None = None,
     text_column: str | None = None,
     speaker_column: str | None = None,
+    undo: bool | None = None,
 ) -> EditSummary:
     """Apply a table, or a list of dicts, with `id` and any of `text`, `speaker`, `language` and `remove`.
 
     A line with only `speaker` and `name` names that speaker on all of their rows.
     All of it is checked before anything is changed. `speakers` is the file in which an export lists its numbers.
+    A cell with a value that an earlier edit replaced is refused, unless `undo` says whether to take it.
     """
     store, table = open_store(corpus), None
     if isinstance(edits, str | os.PathLike):
@@ -83,7 +85,8 @@ def edit(
     naming, lines = [*filter(is_rename, lines)], [*filterfalse(is_rename, lines)]
     _check_columns(lines, [name for name in (text_column, speaker_column) if name])
     with curating(store, dry_run):
-        changes = Changes(store, table, None if speakers is None else os.fspath(speakers), text_column, speaker_column)
+        listed = None if speakers is None else os.fspath(speakers)
+        changes = Changes(store, table, listed, text_column, speaker_column, undo)
         renamed = renames(store, naming)
         found, wanted = _find_rows(store, lines), dict[str, Change]()
         for line, row in found:
@@ -163,6 +166,8 @@ def _write(store: Store, number: int, rows: list[Row], wanted: Mapping[str, Chan
             edits = {(each.start, each.duration): each for each in outcome.edits}
             held = edits.get(clip.span, Edit(*clip.span))
             cells = {label: value for label, value in held.cells.items() if label not in change.labels} | change.cells
-            edits[clip.span] = replace(held, **change.labels, cells=cells)
+            replaced = {label: checksum_of(row[label]) for label in change.labels if row[label]}
+            earlier = {label: sorted({*held.earlier.get(label, ()), value}) for label, value in replaced.items()}
+            edits[clip.span] = replace(held, **change.labels, cells=cells, earlier=held.earlier | earlier)
             outcome.edits = tuple(edits.values())
             ensure_fingerprint(outcome)
