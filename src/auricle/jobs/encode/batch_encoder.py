@@ -56,7 +56,7 @@ class BatchEncoder:
         audio = repr((clip.recording.sha256, *clip.span[1:]))
         return {column: _key(audio + self._fingerprints[column]) for column in columns if column != WORDS}
 
-    def remembered(self, segment: Segment, compute: Callable[[], Any]) -> Any:
+    def journaled(self, segment: Segment, compute: Callable[[], Any]) -> Any:
         """The plain values that `compute` gives for a whole segment, from the journal if an earlier run has."""
         steps = self.contents.cut, self.contents.transcribe, self.contents.diarize
         if (

@@ -24,7 +24,7 @@ from auricle.steps.denoise import denoise
 from auricle.steps.speech_steps import ASR
 
 _BLOCK_SECONDS = 10
-_HELD_SECONDS = 60  # a segment up to this long is not decoded again for its clips
+_SHORT_SECONDS = 60  # a segment up to this long is not decoded again for its clips
 
 
 class NoClips(AudioError):
@@ -64,7 +64,7 @@ class Pipeline:
         cut = self._cut_for(segment)
         needs_words = cut.method == "speakers" or (cut.method == "pauses" and self.contents.transcribe)
         pieces = self._cut_by_speech(outcome, cut) if needs_words else self._cut_while_reading(outcome, cut)
-        clips, refused = self._run(pieces, columns, cut.min_seconds)
+        clips, refused = self._compute(pieces, columns, cut.min_seconds)
         outcome.rows, outcome.seconds = len(clips), sum(clip.segment.duration or 0 for clip in clips)
         outcome.silent_seconds = 0.0 if cut.method == "length" else max(outcome.silent_seconds - outcome.seconds, 0)
         self._encoder.leave_out(outcome.silent_seconds)
@@ -88,18 +88,18 @@ class Pipeline:
                 s = clip.segment
                 yield clip, self.file.clip(s.start, s.duration or 0, s.recording.rate, s.channel)
 
-        clips, refused = self._run(with_audio(), columns)
+        clips, refused = self._compute(with_audio(), columns)
         if refused:
             raise refused[0].error
         return Result(replace(result.outcome, columns=held + columns), clips)
 
-    def _run(
+    def _compute(
         self, clips: Iterable[tuple[Clip, Audio]], columns: Collection[str], shortest: float = 0
     ) -> tuple[list[Clip], list[_Refused]]:
         """The steps after the cut, in their fixed order. Gives the clips that passed, and those that were refused."""
         encoder, contents, passed, refused = self._encoder, self.contents, [], []
-        with closing(one_ahead(clips)) if self._two_cores else nullcontext(clips) as coming:
-            for clip, audio in coming:
+        with closing(one_ahead(clips)) if self._two_cores else nullcontext(clips) as decoded:
+            for clip, audio in decoded:
                 seconds, keys = audio.duration, encoder.keys(clip.segment, [c for c in columns if c not in clip.values])
                 due = encoder.not_computed(keys)
                 speech = {column: due.pop(column) for column in contents.step_types if column in due}
@@ -137,24 +137,26 @@ class Pipeline:
         from auricle.steps.speech_cuts import SpeechClip, cut_speech
 
         segment, encoder, span = outcome.segment, self._encoder, self._span(outcome.segment)
-        held = span.read(_HELD_SECONDS * span.rate)
-        is_held, diarizer = span.ended, encoder.diarizer if cut.method == "speakers" else None
+        head = span.read(_SHORT_SECONDS * span.rate)
+        is_short, diarizer = span.ended, encoder.diarizer if cut.method == "speakers" else None
 
         def progress(seconds: float) -> None:
             share = seconds / (1 + bool(diarizer) + bool(encoder.transcriber))  # the clips' columns have the rest
             encoder.report(share, self.file.bytes_in(share))
 
-        def passes() -> object:
-            blocks = mono_at(chain([held], span.blocks(_BLOCK_SECONDS)), span.rate, RATE)
+        def find_cuts() -> object:
+            blocks = mono_at(chain([head], span.blocks(_BLOCK_SECONDS)), span.rate, RATE)
             cuts = cut_speech(blocks, segment.own_text, cut, encoder.transcriber, diarizer, self._scratch, progress)
             return *cuts, span.frames, span.is_all_of_file, span.fingerprinter.result()
 
-        found, outcome.speech, frames, is_all_of_file, fingerprint = encoder.remembered(segment, passes)
+        found, outcome.speech, frames, is_all_of_file, fingerprint = encoder.journaled(segment, find_cuts)
         outcome.fingerprint = tuple(fingerprint)
         _note_length(outcome, frames, is_all_of_file)
         for start, end, values, aligned_text in map(SpeechClip._make, found):
             first, stop = (round(min(time * span.rate, frames)) for time in (start, end))
-            samples = held[first:stop] if is_held else self.file.read(span.first + first, stop - first, segment.channel)
+            samples = (
+                head[first:stop] if is_short else self.file.read(span.first + first, stop - first, segment.channel)
+            )
             clip, audio = _clip(segment, Piece(span.first + first, samples, stop - first == frames))
             clip.values, clip.segment.text, clip.segment.text_source = values, aligned_text, aligned_text and "aligned"
             outcome.placed_text = text_checksum(segment) if ASR in values else 0

@@ -50,9 +50,9 @@ class ShardTask:
         try:
             with self.store.lock(self.number).acquire(blocking=self.wait):
                 try:
-                    self._update(settings, monitor, mend=self.store.has_damage_note(self.number))
+                    self._update(settings, monitor, repair=self.store.has_damage_note(self.number))
                 except DamagedShard:
-                    self._update(settings, monitor, mend=True)
+                    self._update(settings, monitor, repair=True)
         except (Timeout, Overtaken):
             return False
         return True
@@ -71,20 +71,20 @@ class ShardTask:
         path = self.store.shard_path(self.number)
         return ShardFile(path) if path.exists() else None
 
-    def _update(self, settings: Settings, monitor: Monitor, mend: bool) -> None:
+    def _update(self, settings: Settings, monitor: Monitor, repair: bool) -> None:
         store, old, named = self.store, self._old(), self.assignment.by_slot()
         guard = DecisionGuard(store)
         contents = store.extended(self.contents)  # another run may have added a column meanwhile
         before = old.outcomes() if old is not None else {}
-        damaged = old.damaged_rows() if old is not None and mend else set()
+        damaged = old.damaged_rows() if old is not None and repair else set()
         results = {slot: Result(outcome) for slot, outcome in before.items()}
         # Rows are read only if they are needed: most shards of a large corpus have some skip to try again.
         spans = {outcome.segment.span for outcome in before.values() if outcome.rows}
-        has_rows = bool(damaged) or any(
+        needs_rows = bool(damaged) or any(
             (slot in before and before[slot].rows) or (slot in named and named[slot].span in spans)
             for slot in _due(named, results, contents)
         )
-        if old is not None and has_rows:
+        if old is not None and needs_rows:
             results |= stored_results(old, contents, damaged)
         due, work = _due(named, results, contents), store.work_folder(self.number)
         work.mkdir(exist_ok=True)
@@ -94,7 +94,7 @@ class ShardTask:
             self._encode(due, named, results, BatchEncoder(contents, settings, journal, monitor), monitor)
             changed = any(results[slot].outcome.as_stored() != before.get(slot) for slot in due)
             if old is None or damaged or changed or self.assignment.missing or not old.has_columns_of(contents):
-                if old is not None and not has_rows:
+                if old is not None and not needs_rows:
                     results = dict(stored_results(old, contents)) | {slot: results[slot] for slot in due}
                 for slot in self.assignment.missing & results.keys():
                     results[slot].outcome.missing = True
@@ -123,7 +123,7 @@ class ShardTask:
 
         curation = Curation(Removals.of(self.store), self.stale_edits)
         coming = with_files_fetched(slots, files_of)
-        twins = {result.outcome.segment.span: result for result in results.values() if result.clips}
+        same_spans = {result.outcome.segment.span: result for result in results.values() if result.clips}
         for path, group in groupby(coming, lambda slot: (named.get(slot) or results[slot].outcome).recording.path):
             own = list(group)
             with SourceFile(path, monitor, overlaps=len(own) > 1) as file:
@@ -131,9 +131,9 @@ class ShardTask:
                 for slot in own:
                     encoder.source_bytes = file.stat.size / len(own) if file.stat else 0.0
                     segment = named.get(slot)
-                    twin = twins.get(segment.span) if segment else None
-                    results[slot] = result = update(segment, results.get(slot), twin, pipeline, curation)
-                    twins[result.outcome.segment.span] = result
+                    same_span = same_spans.get(segment.span) if segment else None
+                    results[slot] = result = update(segment, results.get(slot), same_span, pipeline, curation)
+                    same_spans[result.outcome.segment.span] = result
                     encoder.advance(0, math.inf)
         encoder.run_batch()
 
