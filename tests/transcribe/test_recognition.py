@@ -139,6 +139,12 @@ def test_whisper_is_asked_the_language_once_for_a_long_recording_and_not_for_a_s
         assert len(transcriber.whisper.detected) == asked and not transcriber.whisper.recognized
 
 
+def test_each_sentence_of_a_recording_that_mixes_parakeets_languages_has_its_own():
+    script = long_script(7).say("Am Abend kamen die Boote wieder zurück in den Hafen.").say("Ja.").say(SENTENCE)
+    transcript = Scripted(script).transcribe([script.samples()])
+    assert [segment.language for segment in transcript.segments] == ["en"] * 7 + ["de", "de", "en"]
+
+
 def test_each_window_of_a_foreign_recording_goes_by_its_own_language():
     script = Script()
     for language in ["ca"] * 9 + ["en"] * 2:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from auricle.errors import UsageError
+from auricle.models.langid import load_classifier
 from auricle.models.table import DEFAULT_RECOGNIZER
 from auricle.runtime.parallel import memory
 from auricle.runtime.settings import Settings
@@ -16,7 +17,7 @@ from auricle.server.formats import FORMATS, Encoding
 from auricle.server.limits import DEFAULT_MAX_REQUESTS
 from auricle.server.transcriptions import TranscriptionModels, Transcriptions
 from auricle.server.transport import bind, create_server, url_of
-from auricle.speech.language import load_classifier
+from auricle.speech.language import CANDIDATES
 from auricle.speech.stream import NoSpeech
 from auricle.speech.tts import TTS
 from auricle.speech.voice import Voice, VoiceStore
@@ -90,7 +91,7 @@ def _warm_up(tts: TTS, default_voice: str | None) -> Voice | str | None:
     """Load the networks, what spells numbers out, and the encoders. Give the default voice, by name if it is saved."""
     voice = None if default_voice is None else tts.voice(default_voice)
     tts.load()
-    load_classifier()
+    load_classifier(CANDIDATES)
     with suppress(NoSpeech), tts.stream("It is 9 o'clock.", voice) as stream:
         samples = next(stream).samples
         stream.close()

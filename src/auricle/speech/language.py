@@ -1,8 +1,8 @@
 """Tell English and Chinese, the two languages whose numbers can be spelled out, from all others."""
 
 import re
-from functools import cache
-from typing import Any
+
+from auricle.models.langid import load_classifier
 
 CHINESE = "\u3400-\u9fff"
 # Common words of English that are not also common words of another language that the model speaks.
@@ -30,7 +30,7 @@ _NUMBERS_ENDING = re.compile(
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|March|April|August|September|November|December)"
 _ENGLISH_FORM = re.compile(rf"\b{_MONTH}\b\.? \d\d?\b|\b\d\d? {_MONTH}\b|\d(?:st|nd|rd|th)\b|(?<!\w)[$£]\d+\.\d\d\b")
 # The model's languages that have Latin letters, and Dutch, which would otherwise pass for English.
-_CANDIDATES = ("en", "cs", "da", "de", "es", "fr", "hu", "it", "nl", "pl", "pt", "sv", "tr")
+CANDIDATES = frozenset(["en", "cs", "da", "de", "es", "fr", "hu", "it", "nl", "pl", "pt", "sv", "tr"])
 _CLASSIFIED_WORDS = 300  # from the start of a text
 _FORM_ODDS = 3  # a text with an English form is English, unless another language is this many times likelier
 
@@ -57,19 +57,9 @@ def language_of(text: str, context: str | None = None) -> str | None:
         return "en"
     if not has_digits or 5 * foreign >= len(words):
         return None
-    chances: dict[str, float] = dict(load_classifier().rank(" ".join(words[:_CLASSIFIED_WORDS])))
+    chances: dict[str, float] = dict(load_classifier(CANDIDATES).rank(" ".join(words[:_CLASSIFIED_WORDS])))
     if _ENGLISH_FORM.search(text):
         needed = max(chances.values()) / _FORM_ODDS
     else:  # English must be likelier than all others together, or for an English voice than any one
         needed = max(chances.values()) if context and language_of(context) == "en" else 0.5
     return "en" if chances["en"] >= min(needed, 0.5) else None
-
-
-@cache
-def load_classifier() -> Any:
-    """py3langid's classifier of letter n-grams. Loading it takes about 0.5 s and 100 MB."""
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    classifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    classifier.set_languages(_CANDIDATES)
-    return classifier

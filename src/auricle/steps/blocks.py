@@ -52,7 +52,7 @@ class Spool(ExitStack):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self._file = self.enter_context(SpooledTemporaryFile(_SPOOL_BYTES, dir=folder))  # noqa: SIM115
+        self._file = self.enter_context(SpooledTemporaryFile(_SPOOL_BYTES, dir=str(folder)))  # noqa: SIM115
 
     def keep(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         for block in blocks:

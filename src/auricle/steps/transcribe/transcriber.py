@@ -24,6 +24,7 @@ from auricle.runtime.parallel.cores import parallel_map, sharing, usable_cores
 from auricle.runtime.settings import Settings
 from auricle.steps.blocks import first_blocks
 from auricle.steps.transcribe.joining import join_windows
+from auricle.steps.transcribe.languages import with_own_languages
 from auricle.steps.transcribe.recognition import Fallback, Recognition, Recognized
 from auricle.steps.transcribe.transcript import Transcript
 from auricle.steps.transcribe.windows import MAX_WINDOW, KnownSpeech, Window, Windows
@@ -116,7 +117,7 @@ class Transcriber:
             if progress:
                 progress(source.duration)
 
-        return _transcript(source, results(), on_text)
+        return self._transcript(source, results(), on_text)
 
     def transcribe_many(self, recordings: Iterable[Floats | Iterable[Floats]]) -> Iterator[Transcript]:
         """Transcribe clips or recordings in order, each as `transcribe` would alone. Short ones are batched.
@@ -150,7 +151,9 @@ class Transcriber:
             sources = [Windows(clip, self._silero()) for clip in clips]
             windows = [list(source) for source in sources]
             results = iter(self._recognition()(list(chain.from_iterable(windows))))
-        return [_transcript(source, islice(results, len(own))) for source, own in zip(sources, windows, strict=True)]
+        return [
+            self._transcript(source, islice(results, len(own))) for source, own in zip(sources, windows, strict=True)
+        ]
 
     def _recognize(self, source: Windows) -> Iterator[Recognized]:
         windows, first = iter(source), []
@@ -169,6 +172,14 @@ class Transcriber:
             groups = batches(chain(first, windows), lambda window: len(window.samples), self._batch_seconds() * RATE)
             for results in parallel_map(recognition, groups, 1 if few else threads):
                 yield from results
+
+    def _transcript(
+        self, source: Windows, results: Iterable[Recognized], on_text: Callable[[str], None] | None = None
+    ) -> Transcript:
+        words, holes = join_windows(results, on_text)
+        if words and not self.language and (recognizer := self._load(self.model)).name != WHISPER:
+            words = list(with_own_languages(words, frozenset(recognizer.languages)))
+        return Transcript.of(words, source.duration, holes, source.activity)
 
     def _recognition(self) -> Recognition:
         recognizer = self._for_language(self._load)
@@ -224,13 +235,6 @@ def _seconds(blocks: Iterable[Floats]) -> float:
 
 def _speech(window: Window) -> float:
     return window.activity.speech_seconds(window.offset, window.end)
-
-
-def _transcript(
-    source: Windows, results: Iterable[Recognized], on_text: Callable[[str], None] | None = None
-) -> Transcript:
-    words, holes = join_windows(results, on_text)
-    return Transcript.of(words, source.duration, holes, source.activity)
 
 
 def _restore(model: str, language: str | None, settings: Settings, precision: str, fallback: str | None) -> Transcriber:
