@@ -138,7 +138,7 @@ class Pipeline:
 
         segment, encoder, span = outcome.segment, self._encoder, self._span(outcome.segment)
         head = span.read(_SHORT_SECONDS * span.rate)
-        is_short, diarizer = span.ended, encoder.diarizer if cut.method == "speakers" else None
+        short, diarizer = span.ended, encoder.diarizer if cut.method == "speakers" else None
 
         def progress(seconds: float) -> None:
             share = seconds / (1 + bool(diarizer) + bool(encoder.transcriber))  # the clips' columns have the rest
@@ -154,9 +154,7 @@ class Pipeline:
         _note_length(outcome, frames, is_all_of_file)
         for start, end, values, aligned_text in map(SpeechClip._make, found):
             first, stop = (round(min(time * span.rate, frames)) for time in (start, end))
-            samples = (
-                head[first:stop] if is_short else self.file.read(span.first + first, stop - first, segment.channel)
-            )
+            samples = head[first:stop] if short else self.file.read(span.first + first, stop - first, segment.channel)
             clip, audio = _clip(segment, Piece(span.first + first, samples, stop - first == frames))
             clip.values, clip.segment.text, clip.segment.text_source = values, aligned_text, aligned_text and "aligned"
             outcome.placed_text = text_checksum(segment) if ASR in values else 0
