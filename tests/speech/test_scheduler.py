@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from auricle.models.moss_tts.sampling import GREEDY, SamplingState
-from auricle.speech import scheduler
+from auricle.speech import decoder, scheduler
+from auricle.speech.cores import Cores
 
 LONG = "Say it again. " * 40
 
@@ -216,3 +217,57 @@ def test_many_live_streams_that_share_cores_all_get_their_speech(tts, voice, bat
     with ThreadPoolExecutor(len(lengths)) as pool:
         assert list(pool.map(listen, lengths, timeout=60)) == [3840 * frames for frames in lengths]
     assert_no_page_leaks(tts)
+
+
+def wait_for_decoders():
+    for thread in threading.enumerate():
+        if thread.name == "auricle-decoder":
+            thread.join(60)
+
+
+def test_streams_decode_a_bounded_amount_ahead_of_slow_readers_and_give_the_same_audio(tts, voice, monkeypatch):
+    text, options = "Say it again. " * 3, {"max_tokens": 4, "text_chunk_size": 6, "seed": 0}
+    whole = tts.speak(text, voice, **options).audio.samples
+    engine = tts._get_engine()
+    monkeypatch.setattr(engine, "read_ahead_slots", slots := threading.BoundedSemaphore(3))
+    monkeypatch.setattr(engine.codec, "call_frames", 2)
+    monkeypatch.setattr(decoder, "_MAX_READ_AHEAD_FRAMES", 2)
+    streams = [tts.stream(text, voice, **options) for _ in range(2)]
+    firsts = [next(stream) for stream in streams]
+    wait_for_decoders()
+    ahead = [[sum(map(len, chunk.decoder._blocks)) for chunk in each._synthesis._pending][1:] for each in streams]
+    assert ahead == [[2 * 3840, 2 * 3840], [2 * 3840, 0]]
+    streams[1].close()
+    np.testing.assert_allclose(np.concatenate([audio.samples for audio in (firsts[0], *streams[0])]), whole, atol=2e-5)
+    assert sum(slots.acquire(blocking=False) for _ in range(4)) == 3
+
+
+def test_an_error_while_decoding_ahead_reaches_the_reader(tts, voice, monkeypatch):
+    start = tts._get_engine().codec.start_decoding
+
+    def fail_in_the_background():
+        if threading.current_thread().name == "auricle-decoder":
+            raise MemoryError
+        return start()
+
+    monkeypatch.setattr(tts._get_engine().codec, "start_decoding", fail_in_the_background)
+    stream = tts.stream("Say it again. " * 2, voice, max_tokens=1, text_chunk_size=6)
+    next(stream)
+    wait_for_decoders()
+    with pytest.raises(MemoryError):
+        list(stream)
+
+
+def test_a_spare_core_goes_first_to_a_thread_that_needs_it():
+    cores, order = Cores(1), []
+
+    def take(spare):
+        with cores.one(spare):
+            order.append(spare)
+
+    with ThreadPoolExecutor(4) as pool, cores.one():
+        assert not cores.acquire(blocking=False)
+        pool.map(take, [True, True, True, False])
+        while not cores._waiting:
+            time.sleep(0.01)
+    assert order == [False, True, True, True]

@@ -12,7 +12,10 @@ from auricle.models.moss_codec import MossCodec
 from auricle.models.moss_tts.model import MossTts
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.runtime.settings import Settings
+from auricle.speech.cores import Cores
 from auricle.speech.scheduler import Scheduler
+
+_CPU_DECODE_FRAMES, _GPU_DECODE_FRAMES = 16, 128  # worth waiting for before a call of the codec
 
 
 class Engine:
@@ -30,8 +33,10 @@ class Engine:
         generation = [replace(settings, threads=own_cores or threads) for settings in (for_global, for_local)]
         self.model = MossTts(checkpoint, *generation)
         self.codec = MossCodec("moss", codec, replace(decoding, one_core_per_call=True))
-        self.cores = threading.Semaphore(threads)
+        self.cores = Cores(threads)
         self.scheduler = Scheduler(self.model, self.cores, own_cores, threads - own_cores if own_cores else 0)
+        self.decode_frames = _GPU_DECODE_FRAMES if decoding.on_gpu else _CPU_DECODE_FRAMES
+        self.read_ahead_slots = threading.Semaphore(self.scheduler.batch_size)  # chunks, of all live streams together
         self._loading = threading.Lock()
         self._loaded: set[str] = set()
         atexit.register(_wait_for_decoders, self.cores, threads)
@@ -56,7 +61,7 @@ class Engine:
                 self._loaded.update(wanted)
 
 
-def _wait_for_decoders(cores: threading.Semaphore, count: int) -> None:
+def _wait_for_decoders(cores: Cores, count: int) -> None:
     """Acquire every core at exit: a decoder that is still inside OpenVINO would crash the interpreter."""
     for _ in range(count):
         cores.acquire(timeout=5)

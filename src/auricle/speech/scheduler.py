@@ -22,6 +22,7 @@ from auricle.models.moss_tts.model import MossTts
 from auricle.models.moss_tts.prompt import Prompt, audio_rows
 from auricle.models.moss_tts.sampling import SamplingState
 from auricle.runtime.kv_cache import PagedKVCache, PageTable
+from auricle.speech.cores import Cores
 
 StopReason = Literal["end", "max_tokens", "closed"]
 
@@ -29,6 +30,7 @@ FRAME_SECONDS = FRAME / RATE
 BATCH_SIZE = 12  # running sequences, beyond which only those that a reader is waiting for may start
 
 _PREFILL_ROWS = 96  # prefilled in one step, so that a new prompt delays the other sequences only briefly
+_GPU_BATCH_SIZE, _GPU_PREFILL_ROWS = 32, 1024  # there a step's time is in launching its operations, whatever its size
 _MIN_BUFFER_SECONDS = 1.0  # of buffered speech, below which a live sequence does not share steps with later chunks
 _MANY_STREAMS = 4  # live streams, from which decoding is the bottleneck and may use the scheduler's cores too
 _PREFIX_CACHE_ROWS = 2048  # of voices' prefixes, kept in the KV cache for later requests
@@ -79,8 +81,11 @@ class Scheduler:
     that is all prefill it also borrows the `other_cores`, if they are all idle.
     """
 
-    def __init__(self, model: MossTts, cores: threading.Semaphore, own_cores: int = 0, other_cores: int = 0) -> None:
+    def __init__(self, model: MossTts, cores: Cores, own_cores: int = 0, other_cores: int = 0) -> None:
         self._model, self._cores, self._own_cores, self._other_cores = model, cores, own_cores, other_cores
+        on_gpu = model.global_network.settings.on_gpu
+        self.batch_size = _GPU_BATCH_SIZE if on_gpu else BATCH_SIZE
+        self._prefill_rows = _GPU_PREFILL_ROWS if on_gpu else _PREFILL_ROWS
         self._lock = threading.RLock()  # guards the two below, and each sequence's `frames`, `stop` and `waiters`
         self._sequences: list[Sequence] = []
         self._thread: threading.Thread | None = None
@@ -206,7 +211,7 @@ class Scheduler:
         if any(seq.buffered_seconds(now) < _MIN_BUFFER_SECONDS for seq in batch):
             return batch
         batch += [seq for seq in self._started if seq not in batch]
-        return batch + [seq for seq in self._sequences if seq not in batch][: max(0, BATCH_SIZE - len(batch))]
+        return batch + [seq for seq in self._sequences if seq not in batch][: max(0, self.batch_size - len(batch))]
 
     def _step(self, batch: list[Sequence]) -> None:
         began = time.perf_counter()
@@ -215,8 +220,8 @@ class Scheduler:
         prompt_rows = 0
         for seq in batch:
             state = self._next_state(seq, cache)
-            rows = state.pending[:_PREFILL_ROWS]  # the same cuts whatever else is in the batch
-            if state in inputs or (not seq.frames and prompt_rows + len(rows) > _PREFILL_ROWS):
+            rows = state.pending[: self._prefill_rows]  # the same cuts whatever else is in the batch
+            if state in inputs or (not seq.frames and prompt_rows + len(rows) > self._prefill_rows):
                 continue
             prompt_rows += 0 if seq.frames else len(rows)
             inputs[state] = seq, rows

@@ -6,8 +6,7 @@ import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -24,17 +23,16 @@ from auricle.models.moss_tts.sampling import GREEDY, SamplingParams, SamplingSta
 from auricle.models.moss_tts.sizes import NO_CODE
 from auricle.speech.budget import frame_budget
 from auricle.speech.chunks import halve
+from auricle.speech.decoder import ChunkDecoder
 from auricle.speech.engine import Engine
 from auricle.speech.options import DEFAULT_MAX_TOKENS, Options
-from auricle.speech.scheduler import BATCH_SIZE, FRAME_SECONDS, Sequence, StopReason
+from auricle.speech.scheduler import FRAME_SECONDS, Sequence, StopReason
 
 log = logging.getLogger(__name__)
 
 _REFERENCE_FRAMES = 150  # of the first chunk, as the voice of the others when none is given: 12 s
-_DECODE_FRAMES = 16  # on which the codec is at its fastest
 _MIN_BUSY_FRAMES = 4  # with many live streams: a single frame costs twice as much to decode
 _ATTEMPTS = 3  # at a chunk that does not end, each with another seed
-_MAX_DECODERS = 8  # chunks that are being decoded at a time, each with up to 25 MB of state
 
 
 class NoSpeech(AuricleError):
@@ -84,13 +82,13 @@ class _PendingChunk:
     key: tuple[int, ...]  # its number, and which half if it was split: the key of its random stream
     attempt: int = 0
     sequence: Sequence | None = None
-    decoded: Future[list[Floats]] | None = None
+    decoder: ChunkDecoder | None = None
 
 
 class _Synthesis:
     """The state of one request, which keeps up to a batch of chunks submitted ahead of the reader.
 
-    A live request decodes on demand in the reader's thread. Any other decodes in background threads.
+    The chunk that is being read is decoded in the reader's thread, and the later ones in background threads.
     """
 
     def __init__(self, request: Request, engine: Engine, live: bool) -> None:
@@ -100,24 +98,28 @@ class _Synthesis:
         self.closed = False
         self.speed = 1.0  # of playback
         self._engine, self._scheduler, self._prompter = engine, engine.scheduler, engine.model.prompter
-        self._is_live, self._decoders = live, threading.Semaphore(_MAX_DECODERS)
+        self._is_live = live
         self._pending = deque(_PendingChunk(text, (number,)) for number, text in enumerate(request.texts))
         self._reference = request.reference
-        self._lock = threading.RLock()  # between the reader, the decoders and whoever closes
+        self._lock = threading.RLock()  # between the reader and whoever closes
         self._playback_end = -math.inf  # when the client will have played all the audio so far
 
     def close(self) -> None:
         with self._lock:
             self.closed = True
+            for chunk in self._pending:
+                if chunk.decoder:
+                    chunk.decoder.close()
             self._scheduler.cancel([chunk.sequence for chunk in self._pending if chunk.sequence])
 
     def audio(self) -> Generator[Audio, None, None]:
         try:
             while seq := self._next_sequence():
-                decoded = self._pending[0].decoded
-                if decoded and self._scheduler.wait(seq)[1] == "max_tokens" and self._retry(seq):
+                decoder = self._pending[0].decoder
+                assert decoder
+                if not self._is_live and self._scheduler.wait(seq)[1] == "max_tokens" and self._retry(seq):
                     continue
-                for samples in chain(self._pause(), decoded.result() if decoded else self._decode_live(seq)):
+                for samples in chain(self._pause(), decoder.read(self._block_frames)):
                     now = time.perf_counter()
                     self.timings.total = now - self.request.began
                     self.timings.first_audio = self.timings.first_audio or self.timings.total
@@ -132,13 +134,15 @@ class _Synthesis:
         with self._lock:
             if self.closed or not self._pending:
                 return None
-            new = []
+            new, lead_in = [], None if self.request.transcript is None else self._reference
             # Without a voice, the others must wait to borrow the first chunk's.
-            for chunk in islice(self._pending, 1 if self._reference is None else BATCH_SIZE):
+            for chunk in islice(self._pending, 1 if self._reference is None else self._scheduler.batch_size):
                 if not chunk.sequence:
                     chunk.sequence = self._new_sequence(chunk)
                     new.append(chunk.sequence)
-                    chunk.decoded = None if self._is_live else self._decode_in_background(chunk.sequence)
+                    chunk.decoder = ChunkDecoder(self._engine, chunk.sequence, lead_in)
+                    if not (self._is_live and chunk is self._pending[0]):
+                        chunk.decoder.start(self._is_live)
             seq = self._pending[0].sequence
             assert seq
             seq.awaited, seq.speed = True, self.speed
@@ -191,54 +195,13 @@ class _Synthesis:
         seconds = 0.4 if len(self.chunks[-1].text.split()) <= 4 else 0.24
         return [np.zeros((round(seconds * RATE), CHANNELS), np.float32)]
 
-    def _decode_in_background(self, seq: Sequence) -> Future[list[Floats]]:
-        """Decode in a daemon thread. A pool's threads would delay the program's exit until their chunks were done."""
-        decoded: Future[list[Floats]] = Future()
-
-        def decode() -> None:
-            try:
-                with self._decoders:
-                    decoded.set_result(list(self._decode(seq, lambda: _DECODE_FRAMES)))
-            except Exception as error:
-                decoded.set_exception(error)
-
-        threading.Thread(target=decode, name="auricle-decoder", daemon=True).start()
-        return decoded
-
-    def _decode_live(self, seq: Sequence) -> Iterator[Floats]:
-        """Decode the first frame at once, and larger blocks as the client's buffer or the number of streams grows."""
-
-        def frames() -> int:
-            buffered = max(0.0, self._playback_end - time.perf_counter()) * self.speed / FRAME_SECONDS
-            minimum = min(1 + self._scheduler.live_streams // 2, _MIN_BUSY_FRAMES)
-            return max(minimum, min(int(buffered / 2), _DECODE_FRAMES))
-
-        return self._decode(seq, frames)
-
-    def _decode(self, seq: Sequence, wanted: Callable[[], int]) -> Iterator[Floats]:
-        """The sequence's samples as its frames come, at least `wanted()` frames at a time."""
-        decode = self._engine.codec.start_decoding()
-        if self.request.transcript is not None and self._reference is not None:
-            deque(self._timed(decode(self._reference)), maxlen=0)  # a continuation's audio follows on from it
-        done, stop = 0, None
-        while not stop and not self.closed:
-            made, stop = self._scheduler.wait(seq, done + wanted())
-            if made > done and (stop or made >= done + wanted()):  # `wanted` grows if other streams start meanwhile
-                yield from self._timed(decode(np.stack(seq.frames[done:made])))
-                done = made
-
-    def _timed(self, blocks: Iterator[Floats]) -> Iterator[Floats]:
-        """Decode each block once a core is free, and count its time."""
-        while not self.closed:
-            with self._engine.cores:
-                began = time.perf_counter()
-                block = next(blocks, None)
-                seconds = time.perf_counter() - began
-            if block is None:
-                return
-            with self._lock:
-                self.timings.decode += seconds
-            yield block
+    def _block_frames(self) -> int:
+        """How many frames to decode at a time. A live stream starts with one, and takes more as its buffer grows."""
+        if not self._is_live:
+            return self._engine.decode_frames
+        buffered = max(0.0, self._playback_end - time.perf_counter()) * self.speed / FRAME_SECONDS
+        minimum = min(1 + self._scheduler.live_streams // 2, _MIN_BUSY_FRAMES)
+        return max(minimum, min(int(buffered / 2), self._engine.decode_frames))
 
     def _finish(self, seq: Sequence) -> None:
         chunk = self._pending[0]
@@ -267,7 +230,10 @@ class _Synthesis:
 
     def _pop_chunk(self) -> None:
         with self._lock:
-            if seq := self._pending.popleft().sequence:
+            chunk = self._pending.popleft()
+            if (seq := chunk.sequence) and chunk.decoder:
+                chunk.decoder.close()
+                self.timings.decode += chunk.decoder.seconds
                 self.timings.prompt += seq.prompt_seconds
                 self.timings.generate += seq.frame_seconds
 
