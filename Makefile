@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: demo test test-large lint bench
+.PHONY: demo test test-large lint bench check-gpu
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py "$$SOURCE" --recording "$$RECORDING"
@@ -27,6 +27,9 @@ test-large: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install --quiet --no-deps speechbrain==1.1.2 hyperpyyaml ruamel.yaml faster-whisper==1.2.1 ctranslate2==4.9.5
 	$(BIN)/python -m benchmarks $(CASES)
+
+check-gpu: .venv/installed
+	$(BIN)/python -m benchmarks.gpu
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -34,6 +34,10 @@ class Counts(TorchDispatchMode):
         if operator is aten._to_copy.default and given[0].is_meta and options.get("device") == torch.device("cpu"):
             self.syncs += 1
             return torch.zeros(given[0].shape, dtype=given[0].dtype)
+        if operator is aten.lstm.input:  # one call of cuDNN, which this device would take step by step
+            self.operations["lstm"] += 1
+            x, state, both_ways = arguments[0], arguments[1], arguments[7]
+            return x.new_empty(*x.shape[:2], state[0].shape[2] * (1 + both_ways)), *state
         result = operator(*arguments, **options)
         made = [each for each in tree_leaves(result) if isinstance(each, torch.Tensor) and each.is_meta]
         if made and any(not each.is_meta and (each.ndim or each is given[0]) for each in given):
