@@ -10,6 +10,8 @@ from auricle.models.mimi import model as mimi
 from auricle.models.moss_tts.model import MossTts
 from auricle.models.moss_tts.prompt import audio_rows
 from auricle.models.moss_tts.sampling import SamplingParams, SamplingState
+from auricle.models.packing import pack
+from auricle.models.recognizer import create_recognizer
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.runtime.kv_cache import PageTable
 from auricle.runtime.settings import Settings
@@ -36,9 +38,9 @@ def test_a_frame_of_speech_has_one_sync_and_no_more_operations_in_a_batch(stand_
     assert syncs == 1 and operations < 950
 
 
-@pytest.mark.parametrize(("name", "pack", "shape"), [("mimi", None, (-1,)), ("moss", MOSS, (-1, 2))])
-def test_half_a_minute_of_clips_takes_a_codec_one_sync_each_way(name, pack, shape, stand_in):
-    codec = create(name, pack and stand_in(pack), META)
+@pytest.mark.parametrize(("name", "folder", "shape"), [("mimi", None, (-1,)), ("moss", MOSS, (-1, 2))])
+def test_half_a_minute_of_clips_takes_a_codec_one_sync_each_way(name, folder, shape, stand_in):
+    codec = create(name, folder and stand_in(folder), META)
     for network in vars(codec).values():
         getattr(network, "prepare", lambda: None)()
     form = codec.input_format
@@ -65,3 +67,27 @@ def test_moss_gives_openvinos_results_for_clips_that_share_a_gpus_call(stand_in)
         assert list(map(len, codes)) == [21, 1, 6]
         assert np.mean(np.concatenate(codes) == np.concatenate(expected)) > 0.97
     np.testing.assert_allclose(ours.decode(found[0]).samples, openvino.decode(found[0]).samples, atol=2e-5)
+
+
+@pytest.mark.parametrize(("name", "folder", "seconds"), [("dnsmos", None, [1.3]), ("glm-speaker", "glm-tts", [9, 0.3])])
+def test_a_model_gives_openvinos_results_in_a_gpus_calls(name, folder, seconds, stand_in):
+    clips = [noise(own)[:, 0] for own in seconds]
+    ours, openvino = (create(name, folder and stand_in(folder), settings) for settings in (LIKE_A_GPU, Settings()))
+    np.testing.assert_allclose(ours.encode_clips(clips), openvino.encode_clips(clips), atol=1e-3)
+
+
+def test_parakeet_gives_openvinos_encoding_with_one_sync_for_a_window(parakeet):
+    window = noise(5)[:, 0]
+    ours, openvino, counted = (create_recognizer(parakeet, settings) for settings in (LIKE_A_GPU, Settings(), META))
+    np.testing.assert_allclose(ours.encode_window(window), openvino.encode_window(window), atol=1e-4)
+    counted.encode_window(window)  # loads it
+    assert count(counted.encode_window, window).syncs == 1
+
+
+def test_a_gpu_packs_sequences_in_about_as_many_steps_as_the_longest_has():
+    lengths = [50] * 30 + [20] * 9
+    (frames, rows), slots = pack(lengths, on_gpu=True)
+    taken = np.zeros((frames + 1, rows), int)
+    for span, row in slots:
+        taken[span.start : span.stop + 1, row] += 1
+    assert frames <= 62 and taken.max() == 1 and taken.sum() == sum(lengths) + len(lengths)

@@ -200,7 +200,7 @@ class ScriptedDecoder:
     def to_device(self, array):
         return array
 
-    def __call__(self, tokens, position, mask, states, *others):
+    def on_device(self, tokens, position, mask, states, *others):
         logits = np.full((len(tokens), 51865), -30, np.float32)
         for row, script in enumerate(states[:, 0, 0].astype(int)):
             for token, logit in self.scripts[script](position[0] - 3).items():

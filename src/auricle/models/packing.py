@@ -19,8 +19,10 @@ def groups(lengths: Sequence[int], max_frames: int, threads: int) -> list[list[i
     return [call for call in calls if call]
 
 
-def pack(lengths: Sequence[int]) -> tuple[tuple[int, int], list[Slot]]:
+def pack(lengths: Sequence[int], on_gpu: bool = False) -> tuple[tuple[int, int], list[Slot]]:
     """The fastest batch shape (frames, rows) and each sequence's slot in it, with a free frame between neighbours."""
+    if on_gpu:  # where a step costs about the same for any number of rows
+        return _in_rows(lengths, -(-(sum(lengths) + len(lengths)) // (max(lengths) + 1)))
     layouts = (_in_rows(lengths, rows) for rows in range(1, min(len(lengths), _MAX_ROWS) + 1))
     return min(layouts, key=lambda layout: _cost(*layout[0]))
 

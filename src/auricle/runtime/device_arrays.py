@@ -19,12 +19,12 @@ def to_host(array: DeviceArray) -> Array:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
-def concatenate(parts: Sequence[DeviceArray]) -> DeviceArray:
-    """The parts of one device, joined along their first axis."""
+def concatenate(parts: Sequence[DeviceArray], axis: int = 0) -> DeviceArray:
+    """The parts of one device, joined. A lone part is not copied."""
     if len(parts) == 1:
         return parts[0]
     if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
+        return np.concatenate(parts, axis)
     import torch
 
-    return torch.cat(list(parts))
+    return torch.cat(list(parts), axis)

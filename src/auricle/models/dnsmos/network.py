@@ -113,7 +113,7 @@ def _in_order(frames: int) -> Tensor:
     return torch.arange(frames * BINS).reshape(frames, BINS)
 
 
-def _upstream(weights: Weights) -> Upstream:
+def load_upstream(weights: Weights) -> Upstream:
     names = {"time2freq/stft-real/kernel:0": "real.weight", "time2freq/stft-imag/kernel:0": "imaginary.weight"}
     for index in range(7):
         layer = f"conv2d_{index}".removesuffix("_0")
@@ -128,8 +128,8 @@ def _upstream(weights: Weights) -> Upstream:
 def wide_layers(weights: Weights) -> Graph:
     state = [torch.zeros(STATE_SHAPE) for _ in range(2)]
     examples = torch.zeros(STRIP + 2 * HALO, FFT_SIZE), torch.zeros(1).int(), *state
-    return Graph(WideLayers(_upstream(weights)), [Input(example) for example in examples])
+    return Graph(WideLayers(load_upstream(weights)), [Input(example) for example in examples])
 
 
 def head(weights: Weights) -> Graph:
-    return Graph(Head(_upstream(weights)), [Input(torch.zeros(1, FRAMES // 2, BINS // 2, POOLED_CHANNELS))])
+    return Graph(Head(load_upstream(weights)), [Input(torch.zeros(1, FRAMES // 2, BINS // 2, POOLED_CHANNELS))])

@@ -33,7 +33,7 @@ class MetricGanPlus(Denoiser):
         return [cleaned[index] for index in range(len(pieces))]
 
     def _clean(self, pieces: list[Floats]) -> list[Floats]:
-        shape, slots = pack([frames_in(len(piece)) for piece in pieces])
+        shape, slots = pack([frames_in(len(piece)) for piece in pieces], self.settings.on_gpu)
         features, gaps = np.zeros((*shape, BINS), np.float32), np.ones((*shape, 1), np.float32)
         phases = []
         for piece, slot in zip(pieces, slots, strict=True):

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from auricle.audio.arrays import Floats
 from auricle.errors import AuricleError, UsageError
 from auricle.models.check import voice_like
@@ -16,6 +14,7 @@ from auricle.models.parakeet.words import group_words, read_pieces
 from auricle.models.recognizer import Hypothesis, Recognizer
 from auricle.models.windows import even_spans
 from auricle.runtime.checkpoints.checkpoint import Checkpoint
+from auricle.runtime.device_arrays import concatenate, to_host
 from auricle.runtime.network import Network, pipeline
 from auricle.runtime.parallel.cores import parallel_map
 from auricle.runtime.parallel.memory import trim_heap
@@ -27,6 +26,8 @@ LANGUAGES = frozenset("bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt 
 # The encoder is converted and loaded in stages, side by side. Each has its own buffers, so they are few.
 _STAGE_BLOCKS = 8
 _CHUNK = 16 * SUBSAMPLING  # mel frames subsampled at a time: the first convolution makes 32 kB of each
+_GPU_CHUNK = 512 * SUBSAMPLING
+_GPU_BATCH_SECONDS = 600.0  # there a step of decoding costs the same for any number of windows
 _LARGE_WINDOW = 10 * RATE
 _WITHOUT_VNNI = "asymmetric"  # the inputs of its linear layers are lopsided, and lose 2 to 6 dB less this way
 _MIN_SNR_DB = 10.0  # of the encoder's output on the trial sound. It tells a faulty kernel: rounding leaves over 15.
@@ -76,6 +77,8 @@ class Parakeet(Recognizer):
         checkpoint.check_config(config["encoder_config"], _ASSUMED_OF_ENCODER, "Parakeet TDT")
         self.weights = checkpoint.weights()
         self._mels = sizes["mels"]
+        if settings.on_gpu:
+            self.batch_seconds = _GPU_BATCH_SECONDS
         self._pieces = read_pieces(checkpoint, vocabulary - 1)
         varied = replace(settings, varied_shapes=True)
         subsampling = self.network("subsampling", mels=self._mels, channels=sizes["channels"]).recipe
@@ -103,21 +106,21 @@ class Parakeet(Recognizer):
             )
         usable = [window for window in windows if len(window) >= MIN_SAMPLES]
         with pipeline([self._subsampling, *self._stages, self._decode.network], lone=len(usable) == 1):
-            encoded = list(parallel_map(self.encode_window, usable, self.settings.threads))
+            encoded = list(parallel_map(self.encode_window, usable, self.settings.calls_at_once))
             decoded = iter(self._decode(encoded) if encoded else [])
         return [next(decoded) if len(window) >= MIN_SAMPLES else [] for window in windows]
 
     def encode_window(self, window: Floats) -> Floats:
         """The encoder's output [frames, width], as the decoder takes it."""
-        features = log_mel(window, self._mels)
+        features, size = log_mel(window, self._mels), _GPU_CHUNK if self.settings.on_gpu else _CHUNK
         # A frame sees 7 mel frames back, so each chunk but the first begins a frame early, and drops that frame.
-        chunks = (features[max(0, at - SUBSAMPLING) : at + _CHUNK] for at in range(0, len(features), _CHUNK))
-        x = np.concatenate([self._subsampling(chunk)[0][bool(index) :] for index, chunk in enumerate(chunks)])
+        chunks = (features[max(0, at - SUBSAMPLING) : at + size] for at in range(0, len(features), size))
+        x = concatenate([self._subsampling.on_device(chunk)[0][bool(index) :] for index, chunk in enumerate(chunks)])
         for stage in self._stages:
-            (x,) = stage(x)
+            (x,) = stage.on_device(x)
         if len(window) > _LARGE_WINDOW:
             trim_heap()  # a window longer than any before makes each stage outgrow its buffers, and free the old ones
-        return x
+        return to_host(x)
 
     def fastest_settings(self) -> Settings:
         """8-bit products, or bf16 on a GPU, once a trial has shown that this machine computes them properly."""

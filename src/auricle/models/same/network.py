@@ -1,6 +1,7 @@
 """SAME's encoder and decoder: one stack of differential-attention layers each, without upstream's random noise."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -232,4 +233,5 @@ def _graph(half: type[nn.Module], weights: Weights, sizes: Sizes, prefixes: list
     with torch.device("meta"):
         module = half(sizes)
     tables = map(torch.from_numpy, receptive_field(sizes).tables([Window(0, 3, 4)]))
-    return Graph(load_strictly(module, tensors), [Input(example, (0,)) for example in (*examples, *tables)])
+    *inputs, last = (Input(example, (0,)) for example in (*examples, *tables))
+    return Graph(load_strictly(module, tensors), [*inputs, replace(last, on_host=sizes.banded)])  # the `counts`

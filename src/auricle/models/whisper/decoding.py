@@ -3,12 +3,13 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from auricle.audio.arrays import Floats
 from auricle.models.whisper.vocabulary import Vocabulary
+from auricle.runtime.device_arrays import DeviceArray, concatenate, to_host
 from auricle.runtime.network import Network
 
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
@@ -26,7 +27,7 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 class EncodedWindow(NamedTuple):
-    states: Floats  # [frames, width]
+    states: DeviceArray  # [frames, width]
     bias: Floats  # [frames], added to the score of any attention to each
 
 
@@ -37,42 +38,45 @@ class DecoderState:
         sizes = network.recipe.options
         self._network = network
         frames = max(len(window.states) for window in windows)
-        states = np.zeros((len(windows), frames, sizes["width"]), np.float32)
+        parts = []
         bias = np.full((len(windows), 1, frames), -np.inf, np.float32)
         for row, window in enumerate(windows):
-            states[row, : len(window.states)] = window.states
+            parts += [network.to_device(window.states), self._zeros(frames - len(window.states), sizes["width"])]
             bias[row, 0, : len(window.bias)] = window.bias
-        strips = states.reshape(len(windows), frames, -1, sizes["strip_width"]).transpose(0, 2, 1, 3).copy()
-        self._audio = [network.to_device(array) for array in (states, strips, bias)]
+        states = concatenate(parts).reshape(len(windows), frames, -1)
+        strips = states.reshape(len(windows), frames, -1, sizes["strip_width"]).swapaxes(1, 2)
+        self._audio = [states, strips.flatten().reshape(strips.shape), network.to_device(bias)]  # each contiguous
         self._position = 0
         empty = (2 * sizes["layers"], len(states), sizes["heads"], 0, sizes["width"] // sizes["heads"])
-        self._kv_cache: Any = network.to_device(np.zeros(empty, np.float32))
+        self._kv_cache = self._zeros(*empty)
 
     def step(self, tokens: Sequence[int]) -> tuple[Floats, Floats]:
         """Add a token to each window. Give the next logits, and the alignment heads' scores for that choice."""
         if self._position == self._kv_cache.shape[3]:
             self._grow()
         mask = np.where(np.arange(self._kv_cache.shape[3]) < self._position, 0, -np.inf).astype(np.float32)
-        logits, alignment, added = self._network(
+        logits, alignment, added = self._network.on_device(
             np.array(tokens, np.int64), np.array([self._position], np.int64), mask, *self._audio, *self._kv_cache
         )
-        self._kv_cache[:, :, :, self._position] = self._network.to_device(added)
+        self._kv_cache[:, :, :, self._position] = added
         self._position += 1
-        return logits, alignment
+        return to_host(logits), to_host(alignment)
 
     def keep(self, rows: list[int]) -> None:
         """Drop the other windows. Each row moves down in place, which keeps a layer's part of the cache contiguous."""
-        self._audio = [array[rows] for array in self._audio]
+        kept = self._network.to_device(np.array(rows))
+        self._audio = [array[kept] for array in self._audio]
         for new, old in enumerate(rows):
             if new != old:
                 self._kv_cache[:, new] = self._kv_cache[:, old]
         self._kv_cache = self._kv_cache[:, : len(rows)]
 
     def _grow(self) -> None:
-        *leading, capacity, size = self._kv_cache.shape
-        larger = self._network.to_device(np.zeros((*leading, capacity + _CACHE_GROWTH, size), np.float32))
-        larger[:, :, :, :capacity] = self._kv_cache
-        self._kv_cache = larger
+        *leading, _, size = self._kv_cache.shape
+        self._kv_cache = concatenate([self._kv_cache, self._zeros(*leading, _CACHE_GROWTH, size)], axis=3)
+
+    def _zeros(self, *shape: int) -> DeviceArray:
+        return self._network.to_device(np.zeros(shape, np.float32))
 
 
 @dataclass

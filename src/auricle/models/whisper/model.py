@@ -45,7 +45,7 @@ class Whisper(Model):
         cut = [pieces(clip) for clip in clips]
         size = _GPU_BATCH if self.settings.on_gpu else 1  # one piece already fills a core
         groups = batches((piece for own in cut for piece in own), lambda _: 1, size)
-        states = parallel_map(self._encode_pieces, groups, self.settings.threads)
+        states = parallel_map(self._encode_pieces, groups, self.settings.calls_at_once)
         return rejoin((piece for group in states for piece in group), map(len, cut))
 
     def _encode_pieces(self, group: list[Floats]) -> list[Floats]:

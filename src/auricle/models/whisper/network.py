@@ -72,6 +72,10 @@ class WindowEncoder(nn.Module):
         """[mels, 3000] to the states [len(frames), width] of some `frames`, each with a `bias` to its scores."""
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            if not torch.jit.is_tracing():  # CUDA's fused kernels take no head of 65 channels
+                return F.scaled_dot_product_attention(queries[None], keys[None], values[None], bias.view(1, 1, 1, -1))[
+                    0
+                ]
             # The bias is one more channel of the keys, which in OpenVINO is faster than a mask.
             ones = torch.ones_like(queries[..., :1])
             queries = torch.cat([queries * int(values.shape[-1]) ** -0.5, ones], dim=-1)

@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 
 # A window costs the frames that are encoded, plus those of its audio for the decoder's steps. This is six full ones.
 _BATCH_COST = 18_000
+_GPU_BATCHES = 4  # of those in one, as a step there costs about the same for any number of windows
 _STRIP_WIDTH = 16  # channels of the states that the decoder reads at a time
 
 
@@ -44,6 +45,8 @@ class WhisperRecognizer(Recognizer):
         config = whisper_config(checkpoint)
         generation_config = checkpoint.config("generation_config.json", "config.json")
         self._mels = config["num_mel_bins"]
+        self._batch_scale = _GPU_BATCHES if settings.on_gpu else 1
+        self.batch_seconds *= self._batch_scale
         self._vocabulary = Vocabulary(checkpoint, config["vocab_size"], generation_config)
         self.languages = frozenset(self._vocabulary.languages)
         self.weights = checkpoint.weights()
@@ -111,7 +114,7 @@ class WhisperRecognizer(Recognizer):
             raise UsageError(f"Whisper takes windows of up to 30 s, not {longest / RATE:.2f} s")
         threads = 1 if self.settings.on_gpu else self.settings.threads
         costs = [len(self._frames(window).indices) + _count_frames(window) for window in windows]
-        batches = groups(costs, _BATCH_COST, threads)
+        batches = groups(costs, _BATCH_COST * self._batch_scale, threads)
         results = parallel_map(work, ([windows[index] for index in batch] for batch in batches), threads)
         by_index = dict(zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True))
         return [by_index[index] for index in range(len(windows))]
@@ -121,7 +124,7 @@ class WhisperRecognizer(Recognizer):
 
     def _encode(self, window: Floats) -> EncodedWindow:
         frames, bias = self._frames(window)
-        return EncodedWindow(self._encoder(pad_piece(log_mel(window, self._mels)), frames, bias)[0], bias)
+        return EncodedWindow(self._encoder.on_device(pad_piece(log_mel(window, self._mels)), frames, bias)[0], bias)
 
     def _detect(self, encoded: list[EncodedWindow]) -> list[tuple[str, float]]:
         logits, _ = DecoderState(self._decoder, encoded).step([self._vocabulary.start] * len(encoded))

@@ -39,7 +39,9 @@ def scan(
     """Scan recordings in order. They pass through as one stream, so long and short ones alike fill every thread."""
     chunks = batches(chain.from_iterable(map(chunks_of, recordings)), lambda chunk: len(chunk.starts), WINDOWS)
     segmented = parallel_map(partial(segment, networks.segmenter, networks.detector), chunks, threads)
-    items = batches(_pieces(chain.from_iterable(segmented), progress), _size, _CALL_SAMPLES)
+    items = batches(
+        _pieces(chain.from_iterable(segmented), progress), _size, _CALL_SAMPLES * networks.embedder.call_scale
+    )
     pieces: list[Piece] = []
     embeddings: list[Embeddings] = []
     for item, embedding in chain.from_iterable(parallel_map(partial(_embed, networks.embedder), items, threads)):

@@ -8,12 +8,13 @@ import numpy as np
 
 from auricle.audio.arrays import Array, Floats
 from auricle.models.glm.speaker.fbank import fbank
-from auricle.models.glm.speaker.model import FILES, head_steps
+from auricle.models.glm.speaker.model import FILES, call_scale, head_steps
 from auricle.models.glm.speaker.tables import WIDTH, tables_for
 from auricle.models.table import COMPONENTS
 from auricle.models.windows import even_spans, unpack
 from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
 from auricle.runtime.checkpoints.pinned import PinnedFile
+from auricle.runtime.device_arrays import concatenate
 from auricle.runtime.network import Network
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
@@ -46,6 +47,7 @@ class CellEmbedder:
         module = "network"
         if settings.precision == "int8":  # which this form of the network does itself, in place of the runtime
             module, settings = "integers", replace(settings, precision="f32")
+        self.call_scale = call_scale(settings)
         self.networks = [Network(Recipe(f"{__package__}.{module}:{name}", weights), settings) for name in _BUILDERS]
 
     def __call__(self, clips: Sequence[Floats]) -> list[Embeddings]:
@@ -55,11 +57,11 @@ class CellEmbedder:
         lengths = [len(own) for own in steps]
         spans = [_spans(length) + first for length, first in zip(lengths, np.cumsum([0, *lengths]), strict=False)]
         filler = 2 + -(sum(lengths) + 2) % _GRAIN  # a clip of zeros, which needs two steps like any other
-        steps, lengths = [*steps, np.zeros((filler, WIDTH), np.float32)], [*lengths, filler]
+        steps, lengths = [*steps, head.to_device(np.zeros((filler, WIDTH), np.float32))], [*lengths, filler]
         starts, stops = np.concatenate(spans).T[..., None]
         step, counts = np.arange(sum(lengths)), (stops - starts).astype(np.float32)
         means = ((starts <= step) & (step < stops)) / counts
-        (found,) = body(np.concatenate(steps), means, counts / (counts - 1), *tables_for(lengths))
+        (found,) = body(concatenate(steps), means, counts / (counts - 1), *tables_for(lengths))
         found /= np.linalg.norm(found, axis=1, keepdims=True)
         return [Embeddings(own[0], own[1:]) for own in unpack(found, [len(own) for own in spans])]
 

@@ -17,6 +17,7 @@ from auricle.models.table import model_info
 from auricle.models.windows import batches
 from auricle.runtime.checkpoints import hub
 from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
+from auricle.runtime.device_arrays import DeviceArray, concatenate
 from auricle.runtime.network import Network
 from auricle.runtime.parallel.cores import parallel_map
 from auricle.runtime.settings import Settings
@@ -31,6 +32,7 @@ _GAP = 2  # frames of zeros between clips: the widest padding of any of the head
 _WINDOW = 800  # frames in one call of the head
 _GRAIN = 50  # a last window is a multiple of this, because each new length costs as much as 2 s of audio to prepare
 _CALL_SECONDS = 20  # in one call of the body, unless one clip is longer
+_GPU_SCALE = 12  # by which both kinds of call are longer on a GPU
 
 
 class GlmSpeaker(Model):
@@ -54,16 +56,21 @@ class GlmSpeaker(Model):
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
         # The longest go first: buffers are then allocated once, and no core is left waiting long for the last.
         order = sorted(range(len(clips)), key=lambda index: -len(clips[index]))
-        calls = batches((clips[index] for index in order), len, _CALL_SECONDS * RATE)
+        calls = batches((clips[index] for index in order), len, _CALL_SECONDS * RATE * call_scale(self.settings))
         embeddings = [own for call in parallel_map(self._encode_call, calls, self.settings.threads) for own in call]
         return [embeddings[index] for index in np.argsort(order)]
 
     def _encode_call(self, clips: list[Floats]) -> Floats:
         steps = head_steps(self._head, [fbank(clip) for clip in clips])
-        return self._body(np.concatenate(steps), *tables_for([len(own) for own in steps]))[0]
+        return self._body(concatenate(steps), *tables_for([len(own) for own in steps]))[0]
 
 
-def head_steps(head: Network, clips: list[Floats]) -> list[Floats]:
+def call_scale(settings: Settings) -> int:
+    """How many times as long as on a CPU the calls of CAM++ are."""
+    return _GPU_SCALE if settings.on_gpu else 1
+
+
+def head_steps(head: Network, clips: list[Floats]) -> list[DeviceArray]:
     """Each filter bank's [ceil(frames / 2), 128], from windows over one strip of them all."""
     starts = np.cumsum([0] + [len(clip) + len(clip) % 2 + _GAP for clip in clips])
     length = starts[-1] + -starts[-1] % _GRAIN
@@ -72,12 +79,12 @@ def head_steps(head: Network, clips: list[Floats]) -> list[Floats]:
     for clip, start in zip(clips, starts, strict=False):
         np.subtract(clip, clip.mean(axis=0, dtype=np.float64), out=strip[start : start + len(clip)])
         real[start : start + len(clip)] = 1
-    parts = []
-    for start in range(0, length, _WINDOW):
-        frames = slice(max(start - _RECEPTIVE_FIELD, 0), start + _WINDOW + _RECEPTIVE_FIELD)
-        (steps,) = head(strip[frames], real[frames])
+    parts, window = [], _WINDOW * call_scale(head.settings)
+    for start in range(0, length, window):
+        frames = slice(max(start - _RECEPTIVE_FIELD, 0), start + window + _RECEPTIVE_FIELD)
+        (steps,) = head.on_device(strip[frames], real[frames])
         parts.append(steps[(start - frames.start) // 2 : -_RECEPTIVE_FIELD // 2])
-    steps = np.concatenate(parts)
+    steps = concatenate(parts)
     return [steps[start // 2 :][: -(-len(clip) // 2)] for clip, start in zip(clips, starts, strict=False)]
 
 

@@ -31,8 +31,8 @@ class Encoder(nn.Module):
         in each piece. A row (a, b, c, d) of `spans` lets the steps from a to b attend to those from c to d; together
         the rows cover the steps in order. `pooling` [steps] weighs each step in its vector.
         """
-        rows = (row.unbind() for row in spans.cpu().unbind())
-        bounds = [(a, b, _key_steps(c, d).to(features.device)) for a, b, c, d in rows]
+        rows = (row.unbind() for row in spans.unbind())
+        bounds = [(a, b, _key_steps(c, d).to(features.device, non_blocking=True)) for a, b, c, d in rows]
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             parts = [(queries[:, :, a:b], keys.index_select(2, at), values.index_select(2, at)) for a, b, at in bounds]
@@ -79,5 +79,6 @@ def tokenizer(weights: Weights, mels: int, width: int, heads: int, layers: int, 
     spans = torch.tensor([[start, start + 2, 0, start + 2] for start in range(0, steps, 2)])
     features, positions, pooling = torch.zeros(2 * steps, 3 * mels), torch.arange(steps), torch.ones(steps)
     return Graph(
-        Tokenizer(encoder), [Input(features, (0,)), Input(positions, (0,)), Input(spans), Input(pooling, (0,))]
+        Tokenizer(encoder),
+        [Input(features, (0,)), Input(positions, (0,)), Input(spans, on_host=True), Input(pooling, (0,))],
     )
