@@ -80,7 +80,7 @@ def test_parakeet_gives_openvinos_encoding_with_one_sync_for_a_window(parakeet):
     window = noise(5)[:, 0]
     ours, openvino, counted = (create_recognizer(parakeet, settings) for settings in (LIKE_A_GPU, Settings(), META))
     np.testing.assert_allclose(ours.encode_window(window), openvino.encode_window(window), atol=1e-4)
-    counted.encode_window(window)  # loads it
+    count(counted.encode_window, window)  # loads it
     assert count(counted.encode_window, window).syncs == 1
 
 
