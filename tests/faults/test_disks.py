@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import support
 from jobs import differences, litter, on_jobs, one_message
-from support import noise, run
+from support import noise, rows_of, run
 
 from auricle import Audio
 from auricle.speech.voice import Voice, VoiceStore
@@ -66,6 +66,22 @@ def test_a_disk_that_fills_up_and_then_turns_read_only(job, expected, disk):
     job.run(out)
     disk.copy_out()
     assert not differences(job.rows(out), expected) and not litter(out)
+
+
+@pytest.mark.large
+def test_remove_on_a_disk_that_is_full_or_read_only_reports_no_success(uncut, disk):
+    corpus, where = disk.path / "corpus", "id like 'in/1%'"
+    subprocess.run([*disk.enter, "cp", "-r", uncut, corpus], check=True)
+    disk.remount("size=1m")
+    subprocess.run([*disk.enter, "dd", "if=/dev/zero", f"of={disk.path}/filler", "bs=4k"], capture_output=True)
+    for options, cause in [("size=1m", "No space left on device. Make room"), ("size=64m,ro", "Read-only file system")]:
+        disk.remount(options)
+        message = one_message(run("remove", corpus, "--where", where, status=1))
+        assert str(corpus) in message and cause in message
+    disk.remount("rw")
+    assert "removed 5 rows" in run("remove", corpus, "--where", where).stdout
+    disk.copy_out()
+    assert rows_of(corpus) == rows_of(uncut, where=f"not {where}") and not litter(corpus)
 
 
 def test_a_corpus_is_read_from_a_read_only_disk_with_a_read_only_home(export, finished, disk, out):
