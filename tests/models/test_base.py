@@ -26,10 +26,11 @@ def test_the_caller_has_all_cores_again_in_whatever_order_its_maps_end():
     assert not sharing_cores()
 
 
-@pytest.mark.parametrize("name", ["whisper-mel", "glm-mel"])
-def test_a_long_file_that_is_converted_as_it_is_read_gives_what_its_samples_give(name, tmp_path):
+@pytest.mark.parametrize(("name", "copies"), [("whisper-mel", 1), ("glm-mel", 1), ("whisper-mel", 2)])
+def test_a_long_file_that_is_converted_as_it_is_read_gives_what_its_samples_give(name, copies, tmp_path):
     left = np.random.default_rng(0).normal(0, 0.1, 1_400_003)
     right = np.where(np.arange(len(left)) < 600_000, -left, left / 2)  # whose first section cancels
-    auricle.Audio(np.stack([left, right], axis=1), 22_050).save(path := tmp_path / "long.wav")
+    auricle.Audio(np.stack([left, right], axis=1), 22_050).save(path := tmp_path / "long.flac")
+    path.write_bytes(path.read_bytes() * copies)  # joined files can only be read in order
     model = auricle.load(name, threads=2)
     np.testing.assert_array_equal(model.encode(path), model.encode(auricle.Audio.read(path)), strict=True)

@@ -71,6 +71,10 @@ class Reader:
         for _ in self._take(frame - self.position):
             pass
 
+    def has_random_access(self) -> bool:
+        """Whether `expected_frames` is exact, and a new reader of this recording gets to any frame at once."""
+        return isinstance(self.file, io.FileIO) and self._decoder.seek is not None and not self.is_irregular()
+
     def at_end(self) -> bool:
         while not len(self._buffer):
             block = next(self._decoder.blocks, None)

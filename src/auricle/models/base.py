@@ -3,7 +3,6 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -12,21 +11,17 @@ import numpy as np
 from auricle.audio import Audio, AudioLike, as_audio
 from auricle.audio.arrays import Array, Floats
 from auricle.audio.convert import AudioFormat, Converter
-from auricle.audio.polarity import SECTION_FRAMES
-from auricle.audio.resample import resampled_length
-from auricle.audio.stream import mono_blocks, soxr_stream
 from auricle.errors import AudioError, UsageError
-from auricle.files import PathLike
 from auricle.models import restore
+from auricle.models.reading import read_mono
 from auricle.models.windows import batches
 from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
 from auricle.runtime.network import Network
-from auricle.runtime.parallel.cores import one_ahead, own_threads, parallel_map
+from auricle.runtime.parallel.cores import parallel_map
 from auricle.runtime.parallel.forks import fork_safe
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
-_LONG_SECONDS = 60
 _RESULTS_AHEAD = 32  # for each thread, so that one long clip holds up no other
 _BATCH_BYTES = 64 << 20  # of a list's audio, held in memory at a time
 
@@ -116,26 +111,11 @@ class Model(ABC):
         try:
             is_mono = not self.takes_original_audio and self.input_format.channels == 1
             if is_mono and isinstance(source, str | os.PathLike):
-                return self.preprocess(Converter(_read_mono(source, self.input_format, self.settings.threads)))
+                return self.preprocess(Converter(read_mono(source, self.input_format, self.settings.threads)))
             return self.preprocess(Converter(as_audio(source)))
         except AudioError as error:
             path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
             raise AudioError(error.reason, error.detail, path) from None
-
-
-def _read_mono(path: PathLike, target: AudioFormat, threads: int) -> Audio:
-    """A recording, or if it is long its mix, converted as far as can be done while another thread decodes it."""
-    from auricle.audio.read import open_audio
-
-    with open_audio(path) as reader:
-        if (reader.expected_frames or 0) < _LONG_SECONDS * reader.rate:
-            return Audio(reader.read(), reader.rate)
-        blocks = (reader.read(SECTION_FRAMES) for _ in iter(reader.at_end, True))
-        rate = target.rate if target.resampler == "soxr" else reader.rate  # the sinc's rounding depends on its blocks
-        with closing(one_ahead(blocks) if own_threads(threads) > 1 else blocks) as coming:
-            mixed = (block[:, None] for block in mono_blocks(coming))
-            samples = np.concatenate([*soxr_stream(mixed, reader.rate, rate, 1), np.zeros((1, 1), np.float32)])
-        return Audio(samples[: resampled_length(reader.position, reader.rate, rate)], rate)
 
 
 class Codec(Model):

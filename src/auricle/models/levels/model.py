@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from auricle.audio import Audio
-from auricle.audio.arrays import Array, Floats
+from auricle.audio.arrays import Array, Floats, peak_of
 from auricle.audio.convert import Converter
 from auricle.audio.spectra import frame, hann, power_spectrum
 from auricle.models.base import Model, OutputSpec
@@ -38,8 +38,10 @@ def _peak_and_clipped(audio: Audio) -> tuple[float, float]:
     """The largest sample in dBFS, and the share of samples at full scale or beyond."""
     peak, clipped = 10 ** (_PEAK_FLOOR / 20), 0
     for start in range(0, audio.frames, _BLOCK):
-        sizes = np.abs(audio.samples[start : start + _BLOCK])
-        peak, clipped = max(peak, float(sizes.max())), clipped + int(np.count_nonzero(sizes >= _FULL_SCALE))
+        block = audio.samples[start : start + _BLOCK]
+        peak = max(peak, peak_of(block))
+        if peak >= _FULL_SCALE:
+            clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
     return 20 * float(np.log10(peak)), clipped / audio.samples.size
 
 

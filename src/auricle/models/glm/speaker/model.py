@@ -74,7 +74,7 @@ def head_steps(head: Network, clips: list[Floats]) -> list[DeviceArray]:
     """Each filter bank's [ceil(frames / 2), 128], from windows over one strip of them all."""
     starts = np.cumsum([0] + [len(clip) + len(clip) % 2 + _GAP for clip in clips])
     length = starts[-1] + -starts[-1] % _GRAIN
-    strip = np.zeros((length + _RECEPTIVE_FIELD, BANDS), np.float32)
+    strip = np.zeros((length, BANDS), np.float32)
     real = np.zeros(len(strip), np.float32)
     for clip, start in zip(clips, starts, strict=False):
         np.subtract(clip, clip.mean(axis=0, dtype=np.float64), out=strip[start : start + len(clip)])
@@ -83,7 +83,7 @@ def head_steps(head: Network, clips: list[Floats]) -> list[DeviceArray]:
     for start in range(0, length, window):
         frames = slice(max(start - _RECEPTIVE_FIELD, 0), start + window + _RECEPTIVE_FIELD)
         (steps,) = head.on_device(strip[frames], real[frames])
-        parts.append(steps[(start - frames.start) // 2 : -_RECEPTIVE_FIELD // 2])
+        parts.append(steps[(start - frames.start) // 2 :][: window // 2])
     steps = concatenate(parts)
     return [steps[start // 2 :][: -(-len(clip) // 2)] for clip, start in zip(clips, starts, strict=False)]
 
