@@ -51,7 +51,7 @@ class Reader:
         samples, count = np.empty((reserved, self.channels), np.float32), 0
         for block in self._take(frames):
             if count + len(block) > len(samples):  # it grows in place, so a long clip is never in memory twice
-                samples.resize((count + len(block), self.channels), refcheck=False)
+                samples.resize((count + count // 16 + len(block), self.channels), refcheck=False)
             samples[count : count + len(block)] = block
             count += len(block)
         samples.resize((count, self.channels), refcheck=False)

@@ -29,8 +29,9 @@ class IrregularStreamError(Exception):
 
 
 def can_decode(file: BinaryIO, stream: av.AudioStream) -> bool:
-    """In other formats, timestamps or padding need work on single packets."""
-    can_copy = hasattr(os, "memfd_create") and 0 < stream.container.size <= _MAX_COPIED_BYTES
+    """Whether a graph suits this stream. In other formats, timestamps or padding need work on single packets."""
+    size = cast(av.container.InputContainer, stream.container).size or 0
+    can_copy = hasattr(os, "memfd_create") and 0 < size <= _MAX_COPIED_BYTES
     return stream.container.format.name in ("mp3", "ogg") and (isinstance(file, io.FileIO) or can_copy)
 
 
