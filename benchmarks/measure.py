@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,8 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))  # for `support`: t
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 
 CORES = usable_cores()
+_PEER_PACKAGES = """onnxruntime torch transformers onnx-asr sherpa-onnx faster-whisper ctranslate2 silero-vad speechmos
+    lhotse pyloudnorm scipy soundfile soxr av""".split()  # noqa: SIM905
 
 
 def seconds(work, repeats=3, warm_up=True):
@@ -39,7 +42,7 @@ def median_run(measure, within=1.0, most=5):
     """The median of as many runs of `measure` as fit `within` seconds. Each result starts with its seconds."""
     results = [measure()]
     results += [measure() for _ in range(min(most, int(within / results[0][0])) - 1)]
-    return sorted(results)[(len(results) - 1) // 2]
+    return sorted(results, key=lambda result: result[0])[(len(results) - 1) // 2]
 
 
 def watched(processes, ended):
@@ -92,6 +95,15 @@ def machine():
     name = core().get_property("CPU", "FULL_DEVICE_NAME").strip()
     versions = f"Python {platform.python_version()}, OpenVINO {ov.__version__.partition('-')[0]}"
     return f"{name}, {CORES} cores, {'with' if has_bf16() else 'no'} bf16, {versions}"
+
+
+def peer_versions():
+    """The release of each installed package that a peer is made of."""
+    found = []
+    for name in _PEER_PACKAGES:
+        with suppress(PackageNotFoundError):
+            found.append(f"{name} {version(name)}")
+    return ", ".join(found)
 
 
 def describe_machine():

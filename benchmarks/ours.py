@@ -2,14 +2,15 @@
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import auricle
 from auricle.audio.read import open_audio
+from auricle.models.recognizer import load_recognizer
 from auricle.runtime.parallel.cores import parallel_map
+from auricle.runtime.settings import Settings
 from auricle.steps.pauses import cut_at_pauses
 
 
@@ -25,10 +26,10 @@ class Model(Ours):
         self._model = auricle.load(name, checkpoint, device="cpu")
 
     def encode(self, files, threads):
-        self._model.encode(files)
+        return self._model.encode(files)
 
     def decode(self, arrays, threads):
-        self._model.decode(arrays)
+        return [audio.samples for audio in self._model.decode(arrays)]
 
 
 class Denoiser(Ours):
@@ -41,6 +42,7 @@ class Denoiser(Ours):
             list(
                 parallel_map(lambda index: cleaned[index].save(Path(out, f"{index}.flac")), range(len(files)), threads)
             )
+        return [audio.samples for audio in cleaned]
 
 
 class Segmenter(Ours):
@@ -49,7 +51,7 @@ class Segmenter(Ours):
             with open_audio(file) as reader:
                 return sum(1 for _ in cut_at_pauses(_blocks(reader), reader.rate, 1, 30, threads))
 
-        list(parallel_map(cut, files, threads))
+        return list(parallel_map(cut, files, threads))
 
 
 class Diarizer(Ours):
@@ -63,19 +65,6 @@ class Diarizer(Ours):
 def _blocks(reader):
     while not reader.at_end():
         yield reader.read(10 * reader.rate)
-
-
-class Corpora:
-    """Each takes one item: the arguments of its function."""
-
-    def export(self, items, threads):
-        with tempfile.TemporaryDirectory() as out:
-            corpus, format = items[0]
-            auricle.export(corpus, Path(out, "exported"), format)
-
-    def report(self, items, threads):
-        with tempfile.TemporaryDirectory() as out:
-            auricle.report(items[0], Path(out, "report.html"))
 
 
 class Exporter:
@@ -93,20 +82,27 @@ class Exporter:
 class Speaker:
     """Each item is a text and its number of frames: the stand-in never stops by itself."""
 
-    def __init__(self, model, codec, recording, eager=False):
-        self._tts = auricle.TTS(model, codec=codec, device="cpu", precision="f32" if eager else "auto")
-        if eager:  # as its own peer
-            self._tts.codec.settings = self._tts._settings = replace(self._tts._settings, backend="torch")
-        self._tts.load()
+    def __init__(self, model, codec, recording, options):
+        self._tts = auricle.TTS(model, codec=codec, device="cpu", **options)
         self._voice = self._tts.clone(recording)
+
+    def load(self, items, threads):
+        self._tts.load()
 
     def clone(self, files, threads):
         self._voice = self._tts.clone(files[0])
 
+    def voice(self, items, threads):
+        return self._voice.codes
+
     def speak(self, items, threads):
-        """Gives the seconds of speech."""
+        """Gives the text of each chunk."""
         ((text, frames),) = items
-        return self._tts.speak(text, self._voice, max_tokens=frames, seed=1).audio.duration
+        return [chunk.text for chunk in self._tts.speak(text, self._voice, max_tokens=frames, seed=1).chunks]
+
+    def greedy(self, items, threads):
+        ((text, frames),) = items
+        return [self._tts.speak(text, self._voice, max_tokens=frames, do_sample=False).audio.samples]
 
     def stream(self, items, threads):
         """Gives the seconds to the last audio and to the first."""
@@ -114,6 +110,16 @@ class Speaker:
         start = time.perf_counter()
         times = [time.perf_counter() - start for _ in self._tts.stream(text, self._voice, max_tokens=frames, seed=1)]
         return times[-1], times[0]
+
+
+class Recognizer:
+    """Whisper on windows of English speech."""
+
+    def __init__(self, checkpoint):
+        self._model = load_recognizer(f"whisper={checkpoint}", Settings.choose(device="cpu"), fastest=True)
+
+    def recognize(self, windows, threads):
+        return ["".join(word.text for word in each.words) for each in self._model.recognize(windows, "en")]
 
 
 class Transcriber:

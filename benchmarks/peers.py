@@ -1,9 +1,8 @@
-"""The implementations that auricle is compared with, for a `ModelProcess` to run. Each imports its own libraries."""
+"""The packages that auricle is compared with, for a `ModelProcess` to run. Each imports its own libraries."""
 
-import sys
 import tempfile
-import types
 from functools import cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,121 +17,59 @@ def load(file, rate=None):
     return mono if rate in (None, own_rate) else soxr.resample(mono, own_rate, rate, "HQ")
 
 
-class Transformers:
-    """Mimi or Whisper in transformers, one file at a time, which on a CPU is faster than padded batches."""
+def load_stereo(file, rate):
+    """[samples, 2], in which one channel is resampled once and then doubled."""
+    samples, own_rate = soundfile.read(file, dtype="float32", always_2d=True)
+    samples = samples if rate == own_rate else soxr.resample(samples, own_rate, rate, "HQ")
+    return np.tile(samples, (1, 2 // samples.shape[1]))
 
-    def __init__(self, name, checkpoint):
-        import torch
-        import transformers
 
-        transformers.logging.disable_progress_bar()
-        torch.set_grad_enabled(False)
-        self._name, self._tensor, self._out = name, torch.tensor, tempfile.TemporaryDirectory()
-        if name == "mimi":
-            self._model = transformers.MimiModel.from_pretrained("kyutai/mimi")
-        else:
-            self._extractor = transformers.WhisperFeatureExtractor()
-        if name == "whisper":
-            self._model = transformers.WhisperModel.from_pretrained("openai/whisper-base").encoder
+class WhisperMel:
+    """transformers' feature extractor, without its default padding to 30 s."""
+
+    def __init__(self, folder, checkpoint):
+        from transformers import WhisperFeatureExtractor
+
+        self._extractor = WhisperFeatureExtractor()
 
     def encode(self, files, threads):
-        for file in files:
-            for result in self._mimi(file) if self._name == "mimi" else self._whisper(file):
-                np.save(Path(self._out.name, "result.npy"), result.numpy())
+        return [np.concatenate(list(self._pieces(load(file, 16_000)))) for file in files]
 
-    def decode(self, arrays, threads):
-        for codes in arrays:
-            self._model.decode(self._tensor(codes.T[None]))
-
-    def _mimi(self, file):
-        return self._model.encode(self._tensor(load(file, 24_000))[None, None]).audio_codes
-
-    def _whisper(self, file):
-        clip = load(file, 16_000)
+    def _pieces(self, clip):
         for start in range(0, len(clip), 480_000):
-            mels = self._extractor(clip[start : start + 480_000], sampling_rate=16_000, return_tensors="pt")
-            yield self._model(mels.input_features)[0] if self._name == "whisper" else mels.input_features
-
-
-class Eager:
-    """auricle's own reader, windows and network, run by PyTorch: it too leaves out padding and what nothing reads."""
-
-    def __init__(self, name, checkpoint):
-        from auricle.models import create
-        from auricle.runtime.settings import Settings
-
-        self._model = cache(lambda threads: create(name, checkpoint, Settings(threads=threads, backend="torch")))
-
-    def encode(self, files, threads):
-        self._model(threads).encode(files)
-
-    def decode(self, arrays, threads):
-        self._model(threads).decode(arrays)
-
-
-@cache
-def _session(path, threads):
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(path, options)
-
-
-class OnnxRuntime:
-    """The published ONNX file of CAM++ or DNSMOS, on auricle's filter bank or windows."""
-
-    def __init__(self, name, checkpoint):
-        import auricle
-
-        self._path = auricle.load(name, checkpoint).weights.files[0]
-        self._inputs = self._windows if name == "dnsmos" else self._features
-
-    def encode(self, files, threads):
-        session = _session(self._path, threads)
-        for file in files:
-            for given in self._inputs(load(file, 16_000)):
-                session.run(None, {session.get_inputs()[0].name: given[None]})
-
-    def _features(self, clip):
-        from auricle.models.glm.speaker.fbank import fbank
-
-        features = fbank(clip)
-        return [features - features.mean(axis=0)]
-
-    def _windows(self, clip, size=144_160):
-        return np.resize(clip, (max(1, len(clip) // size), size))
+            piece = np.pad(clip[start : start + 480_000], (0, 359))  # to the last frame that hears it
+            yield self._extractor(piece, sampling_rate=16_000, padding="longest").input_features[0].T
 
 
 class TorchMel:
-    """GLM-TTS's prompt mel by `torch.stft`."""
+    """GLM-TTS's prompt mel by `torch.stft`, as upstream computes it."""
 
-    def __init__(self, name, checkpoint):
+    def __init__(self, folder, checkpoint):
         import librosa
         import torch
 
-        self._torch = torch
+        self._torch, self._window = torch, torch.hann_window(1920)
         self._filters = torch.tensor(librosa.filters.mel(sr=24_000, n_fft=1920, n_mels=80, fmax=8000))
 
     def encode(self, files, threads):
-        torch = self._torch
-        for file in files:
-            clip = torch.tensor(np.pad(load(file, 24_000), 720, "reflect"))
-            spectrum = torch.stft(clip, 1920, 480, window=torch.hann_window(1920), center=False, return_complex=True)
-            (self._filters @ (spectrum.real**2 + spectrum.imag**2 + 1e-9).sqrt()).clamp(min=1e-5).log()
+        return [self._mel(self._torch.from_numpy(np.pad(load(file, 24_000), 720, "reflect"))) for file in files]
+
+    def _mel(self, clip):
+        spectrum = self._torch.stft(clip, 1920, 480, window=self._window, center=False, return_complex=True)
+        return (self._filters @ (spectrum.real**2 + spectrum.imag**2 + 1e-9).sqrt()).clamp(min=1e-5).log().T.numpy()
 
 
 class Pyloudnorm:
     """Loudness by pyloudnorm, which is one of the four levels."""
 
-    def __init__(self, name, checkpoint):
+    def __init__(self, folder, checkpoint):
         import pyloudnorm
 
         self._meter = cache(pyloudnorm.Meter)
 
     def encode(self, files, threads):
-        for samples, rate in map(soundfile.read, files):
-            self._meter(rate).integrated_loudness(samples)
+        clips = map(soundfile.read, files)
+        return [{"loudness": self._meter(rate).integrated_loudness(samples)} for samples, rate in clips]
 
 
 class SileroVad:
@@ -145,8 +82,7 @@ class SileroVad:
         self._model = silero_vad.load_silero_vad(sequence=True)
 
     def segment(self, files, threads):
-        for file in files:
-            self._find(load(file, 16_000), self._model, max_speech_duration_s=30)
+        return [self._find(load(file, 16_000), self._model, max_speech_duration_s=30) for file in files]
 
 
 class SherpaOnnx:
@@ -195,46 +131,6 @@ class SherpaOnnx:
         return sherpa.OfflineSpeakerDiarization(config)
 
 
-class SpeechBrain:
-    """SpeechBrain's MetricGAN+, with its mask network in OpenVINO, which is faster than in torch."""
-
-    def __init__(self, checkpoint):
-        import torch
-
-        sys.modules["torchaudio"] = types.ModuleType("torchaudio")  # it would only read and resample
-        sys.modules["torchaudio"].__version__ = "2.9.0"
-        from speechbrain.lobes.models.MetricGAN import EnhancementGenerator
-        from speechbrain.processing import features, signal_processing
-
-        from auricle.runtime.openvino.toolkit import core, ov
-
-        class Unpacked(EnhancementGenerator):
-            def forward(self, x):
-                return super().forward(x, None)
-
-        torch.set_grad_enabled(False)
-        network = Unpacked().eval()
-        network.load_state_dict(torch.load(checkpoint / "enhance_model.ckpt", weights_only=True))
-        model = ov.convert_model(network, example_input=torch.zeros(1, 9, 257), input=[1, -1, 257])
-        self._mask = cache(
-            lambda threads: core().compile_model(
-                model, "CPU", {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-            )
-        )
-        sizes = {"sample_rate": 16_000, "n_fft": 512, "win_length": 32, "hop_length": 16}
-        self._transforms = [kind(**sizes, window_fn=torch.hamming_window) for kind in (features.STFT, features.ISTFT)]
-        self._magnitude, self._resynthesize = features.spectral_magnitude, signal_processing.resynthesize
-        self._tensor, self._out = torch.from_numpy, tempfile.TemporaryDirectory()
-
-    def clean(self, files, threads):
-        for file in files:
-            noisy = self._tensor(load(file, 16_000))[None]
-            features_in = self._magnitude(self._transforms[0](noisy), power=0.5).log1p()
-            mask = self._tensor(self._mask(threads)(features_in.numpy(), share_outputs=True)[0])
-            cleaned = self._resynthesize((mask * features_in).expm1(), noisy, *self._transforms)
-            soundfile.write(Path(self._out.name, "cleaned.flac"), cleaned[0].numpy(), 16_000)
-
-
 class OnnxAsr:
     """Parakeet in onnx-asr, on one thread and a file at a time. Writes the text of each into the folder `out`."""
 
@@ -255,6 +151,26 @@ class OnnxAsr:
 
     def recognize(self, samples):
         return self._model.recognize(samples)
+
+
+class FasterWhisper:
+    """At its fastest: int8, greedy, in batches of 8, and with neither timestamps, word times nor retries."""
+
+    def __init__(self, folder):
+        from faster_whisper import BatchedInferencePipeline, WhisperModel
+
+        self._model = cache(
+            lambda threads: BatchedInferencePipeline(
+                WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=threads)
+            )
+        )
+
+    def recognize(self, windows, threads):
+        bounds = pairwise([0, *accumulate(len(window) / 16_000 for window in windows)])
+        clips = [{"start": start, "end": end} for start, end in bounds]
+        options = {"language": "en", "beam_size": 1, "batch_size": 8, "without_timestamps": True}
+        segments, _ = self._model(threads).transcribe(np.concatenate(windows), clip_timestamps=clips, **options)
+        return [segment.text for segment in segments]
 
 
 class Lhotse:

@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack
+from itertools import chain
 from pkgutil import resolve_name
 
 import psutil
@@ -28,12 +29,11 @@ class ModelProcess(ExitStack):
         self._making = make, arguments
         self._pools, self._pids, self._warm = [], [], set()
 
-    @property
-    def started(self):
-        return bool(self._pools)
-
-    def call(self, method, items):
-        return self._first_pools(1)[0].submit(_run_method, method, items, CORES).result()[1]
+    def call(self, method, items, threads=CORES):
+        """The result of `method` in the first process."""
+        self._first_pools(1)
+        self._pids[0].result()  # which raises any error in loading
+        return self._pools[0].submit(_run_method, method, items, threads, True).result()[1]
 
     def warm_up(self, method, items, count=1):
         """Begin what loads `method` on each of `count` processes, unless that is done. Gives a function that waits."""
@@ -43,25 +43,36 @@ class ModelProcess(ExitStack):
         return lambda: [future.result() for future in self._pids + calls]
 
     def time_one(self, method, item, threads=CORES):
-        return self._timed(method, [[item]], threads)
+        return self._timed(method, [[item]], threads)[:2]
 
-    def time(self, method, given, count=1):
-        """Seconds and peak MB for an input that is shared out evenly among `count` processes, on all cores."""
+    def time(self, method, given, count=1, with_results=False):
+        """Seconds and peak MB for an input that is shared out evenly among `count` processes, on all cores.
+
+        `with_results` adds the list of the items' results.
+        """
         count = min(count, len(given.items))
         shares, loads = [[] for _ in range(count)], [0] * count
         for index in sorted(range(len(given.items)), key=lambda index: -given.lengths[index]):
             least = loads.index(min(loads))
             shares[least].append(index)
             loads[least] += given.lengths[index]
-        return self._timed(method, [[given.items[index] for index in sorted(own)] for own in shares], CORES // count)
+        shares = [sorted(own) for own in shares]
+        items = [[given.items[index] for index in own] for own in shares]
+        *taken, results = self._timed(method, items, CORES // count, with_results)
+        if not with_results:
+            return tuple(taken)
+        by_index = dict(zip(chain(*shares), chain(*results), strict=True))
+        return *taken, [by_index[index] for index in sorted(by_index)]
 
-    def _timed(self, method, shares, threads):
+    def _timed(self, method, shares, threads, with_results=False):
         pools = self._first_pools(count := len(shares))
         processes = [psutil.Process(pid.result()) for pid in self._pids[:count]]
-        calls = [pool.submit(_run_method, method, own, threads) for pool, own in zip(pools, shares, strict=True)]
+        pairs = zip(pools, shares, strict=True)
+        calls = [pool.submit(_run_method, method, own, threads, with_results) for pool, own in pairs]
         _, memory = watched(processes, lambda timeout: not wait(calls, timeout).not_done)
         self._warm.update((pool, method, count) for pool in pools)
-        return max(call.result()[0] for call in calls), memory
+        times, results = zip(*(call.result() for call in calls), strict=True)
+        return max(times), memory, results
 
     def _first_pools(self, count):
         while len(self._pools) < count:
@@ -71,6 +82,14 @@ class ModelProcess(ExitStack):
         return self._pools[:count]
 
 
+def time_from_start(making, method, given):
+    """Seconds and peak MB for a new process to load the model of `making` and run it once."""
+    start = time.perf_counter()
+    with ModelProcess(*making) as process:
+        _, memory = process.time(method, given)
+        return time.perf_counter() - start, memory
+
+
 def _load(make, arguments):
     global _model
     logging.disable(logging.WARNING)
@@ -78,10 +97,11 @@ def _load(make, arguments):
     return os.getpid()
 
 
-def _run_method(method, items, threads):
+def _run_method(method, items, threads, with_result=False):
+    """The result is held until the clock stops, whether or not it is sent back."""
     threadpool_limits(threads)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
     start = time.perf_counter()
     result = getattr(_model, method)(items, threads)
-    return time.perf_counter() - start, result
+    return time.perf_counter() - start, result if with_result else None

@@ -157,5 +157,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         run = Run(Path(scratch), describe_machine(), options.quick)
         for name in options.names:
-            with run.fresh_home(compiled=True):
+            with run.fresh_home():
                 parts[name](run)

@@ -1,4 +1,4 @@
-"""Rows of results, and the tables between the markers of a Markdown page, which are also where they are kept."""
+"""Rows of results, the Markdown page whose tables keep them, and the summary that is made from that page."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from benchmarks.measure import table_lines
 
 _KEY = ("Work", "Through", "Input")
 _COLUMNS = (*_KEY, "Seconds", "x real time", "Peak MB", "Of the peak", "Ratio", "Peer")
+_SUMMARIZED = ("headline", "encoding", "decoding", "cleaning", "transcription", "whisper", "speakers", "speech")
+_SUMMARIZED += ("server", "speechllm", "export", "audio")
 
 
 @dataclass
@@ -51,46 +53,28 @@ class Row:
 
 
 class Page:
-    """The Markdown page, with each table between `<!-- bench: NAME -->` and `<!-- /bench -->`."""
+    """A Markdown page, with each table between `<!-- bench: NAME -->` and `<!-- /bench -->`."""
 
-    def __init__(self, path, machine, peak):
+    def __init__(self, path):
         self._path = path
-        self._added = {}  # the keys of each table's new rows, for each piece of work
-        if machine not in self._block("machine"):  # figures of two machines must not mix
-            for table in re.findall(r"<!-- bench: (\S+) -->", path.read_text()):
-                self._fill(table, [])
-        self._fill("machine", [f"{machine}. Its f32 matrix-multiply peak is {peak:.0f} GFLOP/s."])
 
-    def add(self, row):
-        """Replace the row of this work, way and input; or else add it after the others of this work."""
-        cells, rows = row.cells(), self._rows(row.table)
-        keys = list(map(_key, rows))
-        if _key(cells) in keys:
-            rows[keys.index(_key(cells))] = cells
-        else:
-            indices = [index for index, key in enumerate(keys) if key[0] == row.work]
-            rows.insert(indices[-1] + 1 if indices else len(rows), cells)
-        self._added.setdefault((row.table, row.work), []).append(_key(cells))
-        self._write(row.table, rows)
+    def tables(self):
+        return re.findall(r"<!-- bench: (\S+) -->", self._path.read_text())
 
-    def drop_stale_rows(self, complete):
-        """If a case ran to its end, drop the earlier rows of its work that it did not measure again."""
-        added, self._added = self._added, {}
-        for (table, work), keys in added.items() if complete else ():
-            self._write(table, [row for row in self._rows(table) if row["Work"] != work or _key(row) in keys])
-
-    def _rows(self, table):
-        lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in self._block(table).splitlines()]
+    def rows(self, table):
+        lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in self.block(table).splitlines()]
         return [{column: cell for column, cell in zip(lines[0], line, strict=True) if cell} for line in lines[2:]]
 
-    def _write(self, table, rows):
-        header = [column for column in _COLUMNS if any(column in row for row in rows)]
-        self._fill(table, table_lines(header, ([row.get(column, "") for column in header] for row in rows)))
+    def write(self, table, rows, columns):
+        header = [column for column in columns if any(column in row for row in rows)]
+        self.fill(
+            table, table_lines(header, ([row.get(column, "") for column in header] for row in rows)) if rows else []
+        )
 
-    def _block(self, name):
+    def block(self, name):
         return self._split(name)[1].strip()
 
-    def _fill(self, name, lines):
+    def fill(self, name, lines):
         before, _, after = self._split(name)
         write_text(self._path, before + "\n\n" + "".join(f"{line}\n" for line in lines) + "\n" + after)
 
@@ -99,6 +83,62 @@ class Page:
         if not found:
             raise LookupError(f"{self._path} has no markers for the table {name}")
         return found.groups()
+
+
+class Results:
+    """The page of every row, and the page that summarizes it by the first row of each piece of work."""
+
+    def __init__(self, full, summary, machine, peak, versions):
+        self._full, self._summary = Page(full), Page(summary)
+        self._added = {}  # the keys of each table's new rows, for each piece of work
+        described = f"{machine}. Its f32 matrix-multiply peak is {peak:.0f} GFLOP/s."
+        if machine not in self._full.block("machine") or versions != self._full.block("versions"):
+            for table in self._full.tables():  # figures of two machines, or of two releases of a peer, must not mix
+                self._full.fill(table, [])
+        self._full.fill("versions", [versions])
+        for page in self._full, self._summary:
+            page.fill("machine", [described])
+        self._summarize()
+
+    def add(self, row):
+        """Replace the row of this work, way and input; or else add it after the others of this work."""
+        cells, rows = row.cells(), self._full.rows(row.table)
+        keys = list(map(_key, rows))
+        if _key(cells) in keys:
+            rows[keys.index(_key(cells))] = cells
+        else:
+            indices = [index for index, key in enumerate(keys) if key[0] == row.work]
+            rows.insert(indices[-1] + 1 if indices else len(rows), cells)
+        self._added.setdefault((row.table, row.work), []).append(_key(cells))
+        self._full.write(row.table, rows, _COLUMNS)
+        self._summarize()
+
+    def drop_stale_rows(self, complete):
+        """If a case ran to its end, its work keeps only the rows that it measured, in their order."""
+        added, self._added = self._added, {}
+        for (table, work), keys in added.items() if complete else ():
+            rows = self._full.rows(table)
+            first, by_key = [row["Work"] for row in rows].index(work), {_key(row): row for row in rows}
+            rows[first:] = [by_key[key] for key in keys] + [row for row in rows[first:] if row["Work"] != work]
+            self._full.write(table, rows, _COLUMNS)
+        self._summarize()
+
+    def _summarize(self):
+        firsts = {}
+        for table in filter(self._full.tables().__contains__, _SUMMARIZED):
+            for row in self._full.rows(table):
+                firsts.setdefault((table, row["Work"]), _summary_cells(row))
+        columns = "Work", "Through", "Input", "Speed", "Fastest peer", "Its speed", "Ratio"
+        self._summary.write("summary", list(firsts.values()), columns)
+
+
+def _summary_cells(cells):
+    speed = f"{cells['x real time']}x" if "x real time" in cells else f"{cells['Seconds']} s"
+    if "Peer" not in cells:
+        return cells | {"Speed": speed}
+    name, _, figures = cells["Peer"].split("; ")[0].rpartition(": ")
+    name = re.sub(r", \d+ x \d+", "", name)
+    return cells | {"Speed": speed, "Fastest peer": name, "Its speed": figures.split(", ")[0]}
 
 
 def _key(cells):

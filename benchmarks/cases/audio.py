@@ -14,13 +14,12 @@ from auricle.audio.resample import resample
 from benchmarks.measure import seconds
 from benchmarks.table import PeerResult, Row
 
-_MUSIC = [(extension, 44_100, 2) for extension in (".wav", ".flac", ".mp3", ".m4a", ".ogg")] + [(".opus", 48_000, 2)]
-_SPEECH = [(extension, 16_000, 1) for extension in (".flac", ".mp3", ".opus")]
-_RATES = (48_000, 44_100, 44_056, 37_800, 11_025)
+_FORMS = [(extension, 44_100, 2) for extension in (".mp3", ".wav", ".flac", ".m4a", ".ogg")]
+_FORMS += [(".opus", 48_000, 2), (".mp3", 16_000, 1), (".flac", 16_000, 1)]
+_RATES = (44_100, 48_000, 44_056)
 
 
 def audio(run):
-    import librosa
     import torch
 
     length = run.size(30)
@@ -30,13 +29,12 @@ def audio(run):
             peer_results = [PeerResult(name, seconds(way)) for name, way in theirs.items()]
             return Row("audio", work, "Python", label, seconds(ours), None, length, None, peer_results)
 
-    for form in _MUSIC + _SPEECH:
+    for form in _FORMS:
         file = run.recordings.file(length, form).path
-        theirs = {"PyAV": partial(_pyav, file), "as torchaudio": partial(_as_torchaudio, file, torch)}
+        theirs = {"PyAV": partial(_pyav, file)}
         if form[0] != ".m4a":
             theirs["soundfile"] = partial(soundfile.read, file, dtype="float32")
-            theirs["librosa"] = partial(librosa.load, file, sr=None, mono=False)
-        yield row("Read", _label(form, length), partial(Audio.read, file), theirs)
+        yield row("Reading a file", _label(form, length), partial(Audio.read, file), theirs)
     sound = Audio.read(run.recordings.file(length, (".wav", 48_000, 2)).path)
     for method in "soxr", "sinc":
         for rate in _RATES:
@@ -44,15 +42,15 @@ def audio(run):
             if method == "soxr":
                 theirs = {"soxr, as librosa calls it": partial(soxr.resample, samples, rate, 16_000, "HQ")}
             else:
-                theirs = {"as torchaudio": _as_torchaudio_resamples(samples, rate, 16_000, torch)}
+                theirs = {"torch, as torchaudio calls it": _as_torchaudio_resamples(samples, rate, 16_000, torch)}
             ours = partial(resample, samples, rate, 16_000, method)
-            yield row(f"Resample to 16 kHz, {method}", f"{rate:,} Hz, {length} s", ours, theirs)
+            yield row(f"Resampling to 16 kHz, {method}", f"{rate:,} Hz, {length} s", ours, theirs)
     short = Audio(sound.samples[: 10 * sound.rate], sound.rate)
-    for extension in ".wav", ".flac", ".mp3", ".ogg", ".opus":
+    for extension in ".flac", ".wav", ".mp3", ".ogg", ".opus":
         kind = {"format": "OGG", "subtype": "OPUS"} if extension == ".opus" else {}
         theirs = {"soundfile": partial(soundfile.write, run.new_path(extension), short.samples, short.rate, **kind)}
         label = _label((extension, short.rate, 2), round(short.duration))
-        yield row("Write", label, partial(short.save, run.new_path(extension)), theirs, short.duration)
+        yield row("Writing a file", label, partial(short.save, run.new_path(extension)), theirs, short.duration)
 
 
 def _label(form, length):
@@ -65,16 +63,8 @@ def _pyav(file):
         return np.concatenate([frame.to_ndarray() for frame in container.decode(audio=0)], 1)
 
 
-def _as_torchaudio(file, torch):
-    """FFmpeg's frames as planar floats, joined in one tensor."""
-    with av.open(file) as container:
-        planar = av.AudioResampler(format="fltp")
-        frames = (own for frame in container.decode(audio=0) for own in planar.resample(frame))
-        return torch.cat([torch.from_numpy(frame.to_ndarray()) for frame in frames], 1)
-
-
 def _as_torchaudio_resamples(samples, rate, new_rate, torch):
-    """Its strided convolution, with a dense kernel of its shape that is made beforehand."""
+    """torchaudio's strided convolution, with a dense kernel of its shape that is made beforehand."""
     inputs, outputs = (each // math.gcd(rate, new_rate) for each in (rate, new_rate))
     half_width = math.ceil(6 * inputs / (0.99 * min(inputs, outputs)))
     kernel, given = torch.rand(outputs, 1, inputs + 2 * half_width), torch.tensor(samples)[None, None]

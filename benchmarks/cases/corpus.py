@@ -1,4 +1,4 @@
-"""What runs no model: the report, and starting up."""
+"""The report, which runs no model, and starting up."""
 
 from functools import partial
 
@@ -6,28 +6,22 @@ import numpy as np
 from synthetic_corpus import DNSMOS, LEVELS, codes, write_corpus
 
 from auricle.files import sha256_of
-from benchmarks import ours
+from benchmarks.cases.speech import speak_arguments
+from benchmarks.cases.transcription import short_talk
 from benchmarks.inputs import FLAC
-from benchmarks.processes import ModelProcess
+from benchmarks.run import CPU
 from benchmarks.table import Row
 
 _SOURCE = (".flac", 48_000, 1)
 
 
-def report(run, sizes=(1, 1000, 100_000)):
+def report(run, sizes=(1000, 100_000)):
     files = run.recordings.folder(run.size(3000), [_SOURCE], [30]).items
     outputs = {"mimi": codes(8), "dnsmos": DNSMOS, "levels": LEVELS}
-    with ModelProcess(ours.Corpora) as process:
-        for count in map(run.size, sizes):
-            corpus, label = (
-                write_corpus(run.new_path(), _rows(count, files), outputs, 500),
-                f"{count:,} row" + "s" * (count > 1),
-            )
-            yield Row(
-                "corpus", "`report`", "command", label, *run.command("report", corpus, "-o", run.new_path(".html"))
-            )
-            process.warm_up("report", [corpus])()
-            yield Row("corpus", "`report`", "Python", label, *process.time_one("report", corpus))
+    for count in map(run.size, sizes):
+        corpus = write_corpus(run.new_path(), _rows(count, files), outputs, 500)
+        taken = run.median_run(lambda corpus=corpus: run.command("report", corpus, "-o", run.new_path(".html")))
+        yield Row("report", "`report`", "command", f"{count:,} rows", *taken)
 
 
 def _rows(count, files):
@@ -61,7 +55,7 @@ def _rows(count, files):
 
 
 def start_up(run):
-    for arguments in ["--help"], ["models"], ["voice", "list"]:
+    for arguments in ["--help"], ["voice", "list"]:
         taken = run.median_run(partial(run.command, *arguments))
         yield Row("start-up", f"`{' '.join(arguments)}`", "command", "none", taken[0])
     folder = run.recordings.folder(run.size(10_000), [FLAC], [1])
@@ -70,4 +64,16 @@ def start_up(run):
         yield Row("start-up", "`whisper-mel`", interface, folder.label, *run.command(*command))
 
 
-CASES = {"report": report, "start-up": start_up}
+def cold(run):
+    """First runs, which hash the weights and compile the networks, but download nothing."""
+    talk = short_talk(run)
+    commands = {
+        "`encode --to mimi`": ("10 s", ("encode", talk, "-o", run.new_path(), "--to", "mimi", *CPU)),
+        "`speak`": ("a sentence", speak_arguments(run)),
+        "`transcribe`": ("10 s", ("transcribe", talk, *CPU)),
+    }
+    for work, (label, arguments) in commands.items():
+        yield Row("start-up", work, "command, cold", label, *run.cold_command(*arguments))
+
+
+CASES = {"report": report, "start-up": start_up, "cold": cold}

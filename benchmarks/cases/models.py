@@ -1,17 +1,18 @@
-"""Every model that takes recordings: encoding, what follows from its corpus, cleaning and segmenting."""
+"""Every model that takes recordings: encoding, decoding, cleaning and segmenting."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import auricle
-from benchmarks import flops, ours, peers
+from auricle.models.table import model_info
+from benchmarks import flops, onnx_peers, ours, peers
 from benchmarks.inputs import FLAC
-from benchmarks.processes import ModelProcess
-from benchmarks.run import ALL_THREADS, CPU, EITHER, ONE_CORE_EACH, Peer, Work
-from benchmarks.table import Row
+from benchmarks.run import CPU
+from benchmarks.work import Work
 
 LONG = (".flac", 44_100, 2)
+ONNX, PLAIN_ONNX, PLAIN_TORCH = "ONNX Runtime", "ONNX Runtime, plain network", "PyTorch, plain network"
 
 
 @dataclass(frozen=True)
@@ -19,123 +20,113 @@ class Model:
     """How one model is benchmarked. Its inputs are sized to its speed, so that each measurement takes seconds."""
 
     folder: int  # seconds
-    long: int
-    peer: tuple  # its name, its class, and the numbers of processes to try
+    peers: dict  # classes by name
     gflop: Callable | None = None
-    pack: str | None = None  # of its stand-in
     decoder_gflop: Callable | None = None  # if it has a decoder
-    exports: tuple = ()
-    flac_folder: int = 0
-    large: bool = False  # then each input is one call of its network, and the long one is not decoded
+    pack: str | None = None  # of its stand-in
+    export: str | None = None  # the module of `onnx_exports`
+    long: int = 0  # seconds of one recording
+    sample: tuple = (5, FLAC)  # for comparing results: at the model's rate, and longer than its shortest window
+    large: bool = False  # then each input is one call of its network
 
 
-def _same(layers, width):
+def _same(name, folder, layers, width, **others):
     size = partial(flops.same, layers=layers, width=width)
-    return {"gflop": partial(size, unread=16), "decoder_gflop": partial(size, unread=1)}
+    sides = {PLAIN_ONNX: onnx_peers.Same, PLAIN_TORCH: onnx_peers.SameInPyTorch}
+    gflops = partial(size, unread=16), partial(size, unread=1)
+    return Model(folder, sides, *gflops, name, "same", sample=(1, LONG), **others)
 
 
-_TRANSFORMERS = ("transformers", peers.Transformers, ONE_CORE_EACH)
-_ONNX = ("ONNX Runtime", peers.OnnxRuntime, ONE_CORE_EACH)
-_EAGER, _LARGE_EAGER = (("eager PyTorch", peers.Eager, counts) for counts in (EITHER, ALL_THREADS))
 MODELS = {
-    "mimi": Model(90, 45, _TRANSFORMERS, flops.mimi, decoder_gflop=flops.mimi_decoder),
-    "whisper": Model(60, 120, _TRANSFORMERS, flops.whisper),
-    "whisper-mel": Model(3600, 1200, _TRANSFORMERS, exports=("nemo", "speechllm"), flac_folder=7200),
-    "moss": Model(40, 30, _EAGER, flops.moss, "moss-audio-tokenizer-nano", flops.moss, ("moss",)),
-    "same-s": Model(24, 20, _EAGER, pack="same-s", exports=("stable-audio",), **_same(6, 768)),
-    "same-l": Model(3, 12, _LARGE_EAGER, pack="same-l", large=True, **_same(12, 1536)),
-    "glm-tokens": Model(10, 20, _LARGE_EAGER, flops.glm_tokens, "glm-tts", large=True),
-    "glm-speaker": Model(360, 120, _ONNX, flops.glm_speaker, "glm-tts"),
-    "glm-mel": Model(1800, 1200, ("torch.stft", peers.TorchMel, ONE_CORE_EACH)),
-    "dnsmos": Model(120, 120, _ONNX, flops.dnsmos),
-    "levels": Model(1200, 600, ("pyloudnorm, loudness alone", peers.Pyloudnorm, ONE_CORE_EACH)),
+    "mimi": Model(
+        60,
+        {ONNX: onnx_peers.Mimi},
+        flops.mimi,
+        flops.mimi_decoder,
+        export="mimi",
+        long=45,
+        sample=(11, (".flac", 24_000, 1)),
+    ),
+    "whisper": Model(44, {ONNX: onnx_peers.Whisper}, flops.whisper, export="whisper"),
+    "whisper-mel": Model(1800, {"transformers": peers.WhisperMel}, long=600),
+    "moss": Model(
+        40,
+        {PLAIN_ONNX: onnx_peers.MossCodec},
+        flops.moss,
+        flops.moss,
+        "moss-audio-tokenizer-nano",
+        "moss_codec",
+        sample=(7, (".flac", 48_000, 2)),
+    ),
+    "same-s": _same("same-s", 14, 6, 768),
+    "same-l": _same("same-l", 3, 12, 1536, large=True),
+    "glm-tokens": Model(
+        10,
+        {PLAIN_ONNX: onnx_peers.GlmTokens, PLAIN_TORCH: onnx_peers.GlmTokensInPyTorch},
+        flops.glm_tokens,
+        pack="glm-tts",
+        export="glm_tokens",
+        large=True,
+    ),
+    "glm-speaker": Model(180, {ONNX: onnx_peers.CamPlusPlus}, flops.glm_speaker, pack="glm-tts"),
+    "glm-mel": Model(1800, {"torch.stft": peers.TorchMel}, sample=(5, (".flac", 24_000, 1))),
+    "dnsmos": Model(90, {ONNX: onnx_peers.Dnsmos}, flops.dnsmos),
+    "levels": Model(1200, {"pyloudnorm, loudness alone": peers.Pyloudnorm}),
 }
 
 
-def inputs_for(run, folder, long):
-    return [run.recordings.file(1), run.recordings.folder(run.size(folder)), run.recordings.file(run.size(long), LONG)]
+def inputs_for(run, folder, long=0):
+    """A clip of 1 s, a mixed folder, and a long recording or None."""
+    recordings = run.recordings
+    return (
+        recordings.file(1),
+        recordings.folder(run.size(folder)),
+        recordings.file(run.size(long), LONG) if long else None,
+    )
 
 
 def one_model(name, model, run):
     checkpoint = run.stand_in(model.pack)
+    exports = model.export and run.exported(name, model.export, checkpoint or model_info(name).default_checkpoint)
     auricle.load(name, checkpoint)  # any download comes before the clock starts
     target = f"{name}={checkpoint}" if checkpoint else name
-    inputs = inputs_for(run, model.folder, model.long)
-    if model.flac_folder:
-        inputs.append(run.recordings.folder(run.size(model.flac_folder), [FLAC]))
 
     def encode(source, out):
         return "encode", source, "-o", out, "--to", target, *CPU
 
-    def decode(corpus, out):
-        return "decode", corpus, "-o", out, *CPU
-
-    title, make, counts = model.peer
-    with ModelProcess(make, name, checkpoint) as theirs:
-        shared = {"ours": (ours.Model, name, checkpoint), "peer": Peer(title, theirs, counts), "lone": model.large}
-        encoding = Work(run, "encoding", f"`{name}`", encode, "encode", gflop=model.gflop, **shared)
-        yield from encoding.rows(*inputs)
-        corpora = [replace(given, path=encoding.results[given.label]) for given in inputs]
-        if model.decoder_gflop:
-            decoding = Work(run, "decoding", f"`{name}`", decode, "decode", gflop=model.decoder_gflop, **shared)
-            arrays = [_as_arrays(corpus, name.replace("-", "_")) for corpus in corpora]
-            yield from decoding.rows(*arrays[:2] if model.large else arrays)
-    for format in model.exports:
-        yield from exporting(run, format, corpora[:3])
-    if name.startswith("same-"):
-        yield from pre_encoding(run, name, checkpoint, model.gflop, inputs[1])
-    if name == "glm-tokens":  # the same network, with other masks
-        taken = run.command("encode", inputs[1].path, "-o", run.new_path(), "--to", f"{name}-vllm={checkpoint}", *CPU)
-        yield run.row("encoding", f"`{name}-vllm`", "command", inputs[1], taken, model.gflop)
-
-
-def _as_arrays(corpus, column):
-    rows = list(auricle.Corpus(corpus.path))
-    return replace(corpus, items=[row[column] for row in rows], lengths=[row["duration"] for row in rows])
-
-
-def exporting(run, format, corpora):
-    name = f"`export --format {format}`"
-    with ModelProcess(ours.Corpora) as process:
-        for corpus in corpora:
-            if format in ("moss", "speechllm") and not all(
-                row["text"] for row in auricle.Corpus(corpus.path, columns=["text"])
-            ):
-                continue  # a recording that was cut has no transcript
-            taken = run.command("export", corpus.path, "-o", run.new_path(), "--format", format)
-            yield Row("corpus", name, "command", corpus.label, *taken)
-            process.warm_up("export", [(corpus.path, format)])()
-            yield Row("corpus", name, "Python", corpus.label, *process.time_one("export", (corpus.path, format)))
-
-
-def pre_encoding(run, name, checkpoint, gflop, folder):
-    flags = ["--model", name, "--checkpoint", checkpoint, "--data_dir", folder.path, "--output_path", run.new_path()]
-    work = f"`pre-encode --model {name}`"
-    taken = run.command("pre-encode", *flags, *CPU)
-    yield run.row("encoding", work, "command", folder, taken, gflop)
-    yield Row("encoding", work, "command, all done already", folder.label, *run.command("pre-encode", *flags, *CPU))
+    sides = (ours.Model, name, checkpoint), {title: (make, exports, checkpoint) for title, make in model.peers.items()}
+    inputs, sample = inputs_for(run, model.folder, model.long), run.recordings.file(*model.sample)
+    encoding = Work(run, "encoding", f"`{name}`", "encode", *sides, encode, model.gflop, sample, model.large)
+    yield from encoding.rows(*inputs, keep=bool(model.decoder_gflop))
+    if model.decoder_gflop:
+        clip, folder, sample = (replace(own, items=encoding.results[own.path]) for own in (*inputs[:2], sample))
+        gflop = model.decoder_gflop
+        decoding = Work(run, "decoding", f"`{name}`, decoding", "decode", *sides, None, gflop, sample, model.large)
+        yield from decoding.rows(clip, folder)
 
 
 def clean(run):
     checkpoint = run.stand_in("metricgan-plus")
-    model = f"metricgan-plus={checkpoint}"
+    model, exports = f"metricgan-plus={checkpoint}", run.exported("metricgan", "metricgan", checkpoint)
 
     def arguments(source, out):
         return "clean", source, "-o", out if source.is_dir() else f"{out}.flac", "--model", model, *CPU
 
-    with ModelProcess(peers.SpeechBrain, checkpoint) as theirs:
-        sides = (ours.Denoiser, model), Peer("SpeechBrain", theirs)
-        work = Work(run, "cleaning", "`clean`", arguments, "clean", *sides, flops.metricgan)
-        yield from work.rows(*inputs_for(run, 1200, 600))
+    theirs = {
+        PLAIN_ONNX: (onnx_peers.MetricGan, exports),
+        "OpenVINO, plain network": (onnx_peers.MetricGanInOpenVino, exports),
+    }
+    sides, sample = ((ours.Denoiser, model), theirs), run.recordings.file(5)
+    work = Work(run, "cleaning", "`clean`", "clean", *sides, arguments, flops.metricgan, sample)
+    yield from work.rows(*inputs_for(run, 600, 300))
 
 
 def segment(run):
     def arguments(source, out):
-        return "encode", source, "-o", out, "--segment", "--to", "whisper-mel", *CPU
+        return "encode", source, "-o", out, "--segment", *CPU
 
-    with ModelProcess(peers.SileroVad) as theirs:
-        work = Work(run, "cleaning", "`--segment`", arguments, "segment", (ours.Segmenter,), Peer("silero-vad", theirs))
-        yield from work.rows(*inputs_for(run, 1800, 1200), run.recordings.file(run.size(1800)))
+    sides = (ours.Segmenter,), {"silero-vad": (peers.SileroVad,)}
+    yield from Work(run, "cleaning", "`--segment`", "segment", *sides, arguments).rows(*inputs_for(run, 1200, 600))
 
 
 CASES = {name: partial(one_model, name, model) for name, model in MODELS.items()} | {"clean": clean, "segment": segment}

@@ -18,10 +18,11 @@ def diarize(run):
     short = _conversations(run, 2, 15)
     with ModelProcess(ours.Diarizer, CAMPPLUS) as process, ModelProcess(peers.SherpaOnnx, CAMPPLUS) as peer:
         process.warm_up("diarize", short.items)()
-        for given in _conversations(run, 2 * CORES, max(15, run.size(120))), _conversations(run, 1, run.size(480)):
+        for given in _conversations(run, 2 * CORES, max(15, run.size(60))), _conversations(run, 1, run.size(240)):
             count = min(CORES, len(given.items))
             peer.warm_up("diarize", short.items, count)()
-            theirs = PeerResult(f"sherpa-onnx, {count} x {CORES // count}", *peer.time("diarize", given, count))
+            taken = run.median_run(partial(peer.time, "diarize", given, count))
+            theirs = PeerResult(f"sherpa-onnx, {count} x {CORES // count}", *taken)
             taken = run.median_run(partial(process.time, "diarize", given))
             yield run.row("speakers", "`diarize`", "Python", given, taken, peer_results=[theirs])
 
@@ -43,7 +44,7 @@ def group(run, people=2000):
         block[:] = voices[random.integers(people, size=len(block))] + 0.65 * random.standard_normal(block.shape)
     columns = np.full(count, 6.0), np.zeros(count, bool), np.full(count, NO_GROUP)
     taken = seconds(partial(group_voices, embeddings, *columns, Thresholds()), 1, warm_up=False)
-    yield Row("speakers", "`group_voices`", "Python", f"{count:,} clips of {people:,} people", taken)
+    yield Row("speakers", "Grouping voices", "Python", f"{count:,} clips of {people:,} people", taken)
 
 
 CASES = {"diarize": diarize, "group": group}

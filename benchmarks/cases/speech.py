@@ -1,97 +1,103 @@
-"""`voice add`, `speak` and `serve`, which share their compiled networks."""
+"""`speak`, `voice add` and `serve`, which share their compiled networks."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from itertools import count
 
-from auricle.server.formats import FORMATS
-from benchmarks import flops, ours
+from benchmarks import flops, onnx_peers, ours
 from benchmarks.inputs import Input, format_duration
 from benchmarks.measure import CORES, megabytes, watched
-from benchmarks.processes import ModelProcess
+from benchmarks.processes import ModelProcess, time_from_start
 from benchmarks.run import CPU
 from benchmarks.server import FRAME_SECONDS, SENTENCE, SENTENCE_FRAMES, serving, speech_models
 from benchmarks.table import PeerResult, Row
+from benchmarks.work import check_agreement
 
-EAGER = f"eager PyTorch, 1 x {CORES}"
+PEER = "ONNX Runtime, plain network, int8"
+_CHUNK_FRAMES = 60  # of a long text
 
 
 def speech(run):
     model, codec = speech_models(run)
-    recordings = (
-        run.recordings.file(6, variant=variant) for variant in count()
-    )  # one that is known would not be encoded
+    exports = run.exported("moss-tts", "moss_tts", model), run.exported("moss", "moss_codec", codec)
+    recording, other = (run.recordings.file(6, variant=variant) for variant in (0, 1))
+    sentence, start = _utterance(SENTENCE, SENTENCE_FRAMES), [(SENTENCE, 4)]
+    speaker = ours.Speaker, model, codec, recording.path
+    with ModelProcess(*speaker, {"precision": "f32", "backend": "torch"}) as exact:
+        voice, expected = exact.call("voice", []), exact.call("greedy", start)
+    making = onnx_peers.MossTts, *exports, voice
+    with ModelProcess(*making, "f32") as peer:
+        check_agreement(PEER.replace("int8", "f32"), expected, peer.call("greedy", start))
 
-    def speak(given, *voice):
-        text, frames = given.items[0]
-        flags = ["--max-tokens", frames, "--model", model, "--codec", codec, *voice, *CPU]
-        return run.command("speak", text, "-o", run.new_path(".wav"), *flags)
+    with ModelProcess(*speaker, {}) as process, ModelProcess(*making) as peer:
+        process.call("load", [])
+        for each in process, peer:
+            each.call("stream", start)
+        taken, theirs = (run.median_run(partial(each.time, "stream", sentence), 4) for each in (process, peer))
+        yield _row(run, "speech", "Speaking a sentence", "Python, streamed", sentence, taken, _beside(theirs))
+        first, theirs = (run.median_run(partial(_first_audio, each, start)) for each in (process, peer))
+        yield Row("speech", "First audio", "Python", "a voice in use", *first, peer_results=_beside(theirs))
+        process.call("clone", other.items)
+        first = _first_audio(process, start)
+        yield Row("speech", "First audio", "Python", "a voice's first use", *first, peer_results=_beside(theirs))
 
-    hello, sentence = _utterance("Hello.", 12), _utterance(SENTENCE, SENTENCE_FRAMES)
-    for interface, recording in zip(("command, cold", "command"), recordings, strict=False):
-        taken = run.command("voice", "add", "ann", recording.path, "--replace", "--codec", codec, *CPU)
-        yield Row("speech", "`voice add`", interface, recording.label, *taken)
-    yield _row(run, "speech", "`speak`", "command, cold", hello, speak(hello))
-    yield _row(run, "speech", "`speak`", "command", hello, run.median_run(partial(speak, hello), within=8))
-    with ModelProcess(ours.Speaker, model, codec, next(recordings).path) as process:
-        with ModelProcess(ours.Speaker, model, codec, next(recordings).path, True) as eager:
-            for loaded in [each.warm_up("speak", hello.items) for each in (process, eager)]:
-                loaded()
-            long = _utterance(" ".join([SENTENCE] * run.size(33)), 60)
-            long = _utterance(*long.items[0], process.call("speak", long.items))
-            timed = {}
-            for given, method in (hello, "speak"), (sentence, "stream"), (long, "speak"):
-                peer_results = [PeerResult(EAGER, *eager.time(method, given))]
-                timed[given.label] = run.median_run(partial(process.time, method, given), within=2.5)
-                yield _row(run, "speech", "`speak`", "Python", given, timed[given.label], peer_results)
-                if given is not hello:
-                    yield _row(run, "speech", "`speak`", "command", given, speak(given, "--voice", "ann"), peer_results)
-            yield from first_audio(recordings, process, eager)
-        timed[long.label] = process.time("stream", long)  # which is what the server does
-        yield _row(run, "speech", "`speak`", "Python, streamed", long, timed[long.label])
-        streamed = run.median_run(partial(process.call, "stream", sentence.items), within=2.5)
-    direct = [(given, PeerResult("no HTTP", timed[given.label][0])) for given in (hello, long)]
-    yield from over_http(run, direct, sentence, streamed)
+        text = " ".join([SENTENCE] * (4 if run.quick else 30))
+        chunks = [(chunk, _CHUNK_FRAMES) for chunk in process.call("speak", [(text, 2)])]
+        long = _utterance(text, _CHUNK_FRAMES, len(chunks) * _CHUNK_FRAMES * FRAME_SECONDS)
+        peer.warm_up("speak", start, CORES)()
+        theirs = _beside(peer.time("speak", Input("", None, chunks, [1] * len(chunks)), CORES), CORES)
+        for interface, method in ("Python", "speak"), ("Python, streamed", "stream"):
+            taken = run.median_run(partial(process.time, method, long))
+            yield _row(run, "speech", "Speaking a long text", interface, long, taken, theirs)
 
-
-def first_audio(recordings, process, eager):
-    """Time to first audio. The voice is new to the first call, which must prefill its prompt."""
-    other, start = next(recordings), [(SENTENCE, 4)]
-    taken, theirs = process.time("clone", other), eager.time("clone", next(recordings))
-    yield Row("speech", "`voice add`", "Python", other.label, *taken, peer_results=[PeerResult(EAGER, *theirs)])
-    for label in "a voice's first use", "a voice in use":
-        first, theirs = (each.call("stream", start)[1] for each in (process, eager))
-        yield Row("speech", "First audio", "Python", label, first, peer_results=[PeerResult(EAGER, theirs)])
+    add = partial(run.command, "voice", "add", "--replace", "--codec", codec, *CPU, "ann")
+    add(recording.path)
+    taken = add(other.path)  # once, since a recording that is known is not encoded again
+    yield Row("speech", "`voice add`", "command", other.label, *taken)
+    theirs = PeerResult(f"{PEER}, with its start", *run.median_run(partial(time_from_start, making, "speak", sentence)))
+    taken = run.median_run(lambda: run.command(*speak_arguments(run), "--voice", "ann"))
+    yield _row(run, "speech", "Speaking a sentence", "command", sentence, taken, [theirs])
+    yield from over_http(run, sentence)
 
 
-def over_http(run, direct, sentence, streamed):
+def speak_arguments(run):
+    """The command that speaks one sentence."""
+    model, codec = speech_models(run)
+    flags = ["--max-tokens", SENTENCE_FRAMES, "--model", model, "--codec", codec, *CPU]
+    return "speak", SENTENCE, "-o", run.new_path(".wav"), *flags
+
+
+def _first_audio(process, items):
+    return process.call("stream", items)[1], None
+
+
+def _beside(taken, count=1):
+    return [PeerResult(f"{PEER}, {count} x {CORES // count}", *taken)]
+
+
+def over_http(run, sentence):
+    """These rows have no peer."""
     began = time.perf_counter()
     with serving(run) as server, ThreadPoolExecutor(8) as clients:
-        yield Row(
-            "server", "`serve`", "command", "until ready", time.perf_counter() - began, megabytes([server.process])
-        )
+        ready = time.perf_counter() - began, megabytes([server.process])
 
-        def ask(given, **fields):
+        def ask(given, name="pcm"):
             """Seconds, peak MB, and seconds to the first audio."""
-            calls = [clients.submit(server.speak, *item, **fields) for item in given.items]
+            calls = [clients.submit(server.speak, *item, name) for item in given.items]
             _, memory = watched([server.process], lambda timeout: not wait(calls, timeout).not_done)
             return max(call.result()[-1][0] for call in calls), memory, calls[0].result()[0][0]
 
-        ask(sentence)
-        for given, peer in direct:
-            yield _row(run, "server", "`serve`", "HTTP, pcm", given, run.median_run(partial(ask, given))[:2], [peer])
+        ask(_utterance(SENTENCE, 4))
         frames = [12, 75, 25, 50, 12, 100, 38, 63][: run.size(8)]
         lengths = [own * FRAME_SECONDS for own in frames]
         label = f"{len(frames)} requests at once, {format_duration(sum(lengths))}"
         together = Input(label, None, [(SENTENCE, own) for own in frames], lengths)
-        yield _row(run, "server", "`serve`", "HTTP, pcm", together, ask(together)[:2])
-        ways = {name: {"name": name} for name in FORMATS} | {"mp3 as SSE": {"name": "mp3", "stream_format": "sse"}}
-        total, first = ([PeerResult("no HTTP", taken)] for taken in streamed)
-        for way, fields in ways.items():
-            *taken, soonest = run.median_run(partial(ask, sentence, **fields), within=2.5)
-            yield _row(run, "server", "`serve`", f"HTTP, {way}", sentence, taken, total)
-            yield Row("server", "First audio", f"HTTP, {way}", sentence.label, soonest, peer_results=first)
+        yield _row(run, "server", "`serve`", "HTTP, pcm", together, run.median_run(partial(ask, together))[:2])
+        for name in "pcm", "mp3":
+            *taken, soonest = run.median_run(partial(ask, sentence, name), within=3)
+            yield _row(run, "server", "`serve`", f"HTTP, {name}", sentence, taken)
+            yield Row("server", "`serve`", f"HTTP, {name}", "until the first audio", soonest)
+        yield Row("server", "`serve`", "command", "until ready", *ready)
 
 
 def _utterance(text, frames, length=None):

@@ -1,56 +1,21 @@
-"""Whisper's transcripts beside faster-whisper's, on the same windows of real speech, with both sides' error rates."""
+"""Whisper's transcripts beside its peers', on the same windows of real speech, with each side's error rate."""
 
 from functools import partial
-from itertools import accumulate, pairwise
 
-import numpy as np
 from support import SHARED
 from word_errors import english_clips, wer
 
-from auricle.files import data_folder
-from auricle.models.recognizer import RATE, load_recognizer
+from auricle.models.recognizer import RATE
 from auricle.models.windows import batches
 from auricle.runtime.parallel.process import run_in_subprocess
-from auricle.runtime.settings import Settings
+from benchmarks import onnx_peers, ours, peers
 from benchmarks.inputs import Input, format_duration
 from benchmarks.measure import CORES
 from benchmarks.peers import load
 from benchmarks.processes import ModelProcess
-from benchmarks.run import EITHER
 from benchmarks.table import PeerResult
 
 CHECKPOINT = "openai/whisper-small"
-
-
-class Recognizer:
-    """`recognize` takes windows and `texts` gives the last call's transcripts, so that a timed call is also scored."""
-
-    def texts(self, items, threads):
-        return self.found
-
-
-class Ours(Recognizer):
-    def __init__(self):
-        self._model = load_recognizer(f"whisper={CHECKPOINT}", Settings.choose(device="cpu"), fastest=True)
-
-    def recognize(self, windows, threads):
-        self.found = ["".join(word.text for word in each.words) for each in self._model.recognize(windows, "en")]
-
-
-class FasterWhisper(Recognizer):
-    """At its fastest: int8, greedy, in batches of 8, and with neither timestamps, word times nor retries."""
-
-    def __init__(self, folder, threads):
-        from faster_whisper import BatchedInferencePipeline, WhisperModel
-
-        self._model = BatchedInferencePipeline(WhisperModel(folder, "cpu", compute_type="int8", cpu_threads=threads))
-
-    def recognize(self, windows, threads):
-        bounds = pairwise([0, *accumulate(len(window) / RATE for window in windows)])
-        clips = [{"start": start, "end": end} for start, end in bounds]
-        options = {"language": "en", "beam_size": 1, "batch_size": 8, "without_timestamps": True}
-        segments, _ = self._model.transcribe(np.concatenate(windows), clip_timestamps=clips, **options)
-        self.found = [segment.text for segment in segments]
 
 
 def convert(folder):
@@ -83,28 +48,33 @@ def long_windows(count):
 
 
 def transcription(run):
-    converted = data_folder() / "ctranslate2" / CHECKPOINT
-    if not (converted / "model.bin").exists():
+    if not ((converted := run.kept_folder("whisper-small-ctranslate2")) / "model.bin").exists():
         run_in_subprocess(f"{__name__}:convert", str(converted))
-    inputs = [short_clips(run.size(12)), long_windows(run.size(6))]
+    inputs = [long_windows(run.size(4)), short_clips(run.size(4))][: 1 if run.quick else 2]
     warm_up = [inputs[0][0].items[0][: 2 * RATE]]
 
     def measure(count, *making):
-        """For each input, the seconds, the peak memory and, from one process, the error rate."""
+        """For each input, the seconds and peak memory, and the error rate."""
         with ModelProcess(*making) as process:
-            process.warm_up("recognize", warm_up * (CORES if making[0] is Ours else 1), count)()
+            process.warm_up("recognize", warm_up * (CORES // count), count)()
             for given, texts in inputs:
-                taken = run.median_run(partial(process.time, "recognize", given, count))
-                yield taken, f"WER {wer(texts, process.call('texts', [])):.1%}" if count == 1 else None
+                *taken, found = run.median_run(partial(process.time, "recognize", given, count, True))
+                yield taken, f"WER {wer(texts, found):.1%}"
 
-    peers = {count: list(measure(count, FasterWhisper, str(converted), CORES // count)) for count in set(EITHER)}
-    for index, (taken, errors) in enumerate(measure(1, Ours)):
-        results = [
-            PeerResult(f"faster-whisper, {count} x {CORES // count}, {peers[1][index][1]}", *own[index][0])
-            for count, own in peers.items()
-        ]
-        best = min(results, key=lambda result: result.seconds)
-        yield run.row("whisper", "`whisper`, small", f"Python, {errors}", inputs[index][0], taken, None, [best])
+    exports = run.exported("whisper-small", "whisper_recognizer", CHECKPOINT)
+    sides = {
+        "faster-whisper": (peers.FasterWhisper, converted),
+        "ONNX Runtime, int8": (onnx_peers.WhisperRecognizer, exports),
+    }
+    theirs = [
+        [PeerResult(f"{name}, {CORES} x 1, {errors}", *taken) for taken, errors in measure(CORES, *making)]
+        for name, making in sides.items()
+    ]
+    results = zip(measure(1, ours.Recognizer, CHECKPOINT), inputs, *theirs, strict=True)
+    for (taken, errors), (given, _), *peer_results in results:
+        yield run.row(
+            "whisper", "Transcribing with whisper-small", f"Python, {errors}", given, taken, None, peer_results
+        )
 
 
 CASES = {"whisper-transcription": transcription}

@@ -5,27 +5,16 @@
 """
 
 import json
-import sys
 import tempfile
-import warnings
-from pathlib import Path
 
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization import QuantType
 from torch import nn
 from transformers import AutoTokenizer, ParakeetForTDT
 
-from auricle.runtime.openvino.avx2 import has
+from benchmarks.onnx_exports.files import CAREFUL, export, quantize
 
-RECIPES = {
-    "published": {"weight_type": QuantType.QUInt8},
-    "careful": {
-        "weight_type": QuantType.QInt8,
-        "per_channel": True,
-        "op_types_to_quantize": ["MatMul"],
-        "reduce_range": not has("AVX512VNNI"),  # or pairs of products overflow 16 bits
-    },
-}
+RECIPES = {"published": {"weight_type": QuantType.QUInt8}, "careful": CAREFUL}
 
 
 class Encoder(nn.Module):
@@ -70,7 +59,7 @@ def write(checkpoint, folder):
         for block in model.encoder.layers if name == "careful" else ():
             conv = block.conv
             conv.pointwise_conv1, conv.pointwise_conv2 = map(Pointwise, (conv.pointwise_conv1, conv.pointwise_conv2))
-        export(
+        _export_rounded(
             Encoder(model),
             {"audio_signal": torch.zeros(1, mels, 100), "length": torch.tensor([100])},
             ["outputs", "encoded_lengths"],
@@ -79,7 +68,7 @@ def write(checkpoint, folder):
             recipe,
         )
         inputs = {"encoder_outputs": torch.zeros(1, width, 1), "targets": torch.tensor([[0]])}
-        export(
+        _export_rounded(
             DecoderJoint(model),
             inputs | {"target_length": torch.tensor([1]), "input_states_1": state, "input_states_2": state.clone()},
             ["outputs", "lengths", "output_states_1", "output_states_2"],
@@ -92,14 +81,7 @@ def write(checkpoint, folder):
     (folder / "config.json").write_text(json.dumps({"features_size": mels, "subsampling_factor": 8}))
 
 
-def export(module, inputs, outputs, axes, target, recipe):
-    with tempfile.TemporaryDirectory() as scratch, torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        exact = f"{scratch}/model.onnx"
-        names = {"input_names": list(inputs), "output_names": outputs, "dynamic_axes": axes}
-        torch.onnx.export(module.eval(), tuple(inputs.values()), exact, opset_version=17, dynamo=False, **names)
-        quantize_dynamic(exact, target, **recipe)
-
-
-if __name__ == "__main__":
-    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
-    write(sys.argv[1], Path(sys.argv[2]))
+def _export_rounded(module, inputs, outputs, axes, target, recipe):
+    with tempfile.TemporaryDirectory() as scratch:
+        export(module, inputs, axes, exact := f"{scratch}/model.onnx", outputs)
+        quantize(exact, target, recipe)

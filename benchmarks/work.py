@@ -1,0 +1,102 @@
+"""The way in which a piece of work is timed: through Python, as a command, and in each of its peers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from benchmarks.inputs import Input
+from benchmarks.measure import CORES
+from benchmarks.processes import ModelProcess, time_from_start
+from benchmarks.run import Run
+from benchmarks.table import PeerResult
+
+_EQUAL_CODES = 0.95  # at least; after a near tie, the rest of a frame differs
+_ERROR = 0.03  # at most, of the RMS: sound may be computed in bf16
+
+
+@dataclass
+class Work:
+    """A workload. `ours` and each of `peers`, by name, are the arguments of a `ModelProcess` that has `method`."""
+
+    run: Run
+    table: str
+    name: str
+    method: str
+    ours: tuple
+    peers: dict
+    arguments: Callable | None = None  # the command's, from an input's path and a new path for the result
+    gflop: Callable | None = None
+    sample: Input | None = None  # on which each peer must give auricle's results
+    lone: bool = False  # each input is one call of a large network, so both sides give it all threads
+    results: dict = field(default_factory=dict)  # auricle's, by the path of their input
+
+    def rows(self, clip, folder, long=None, keep=False):
+        """The rows of a mixed folder, of a `clip` of 1 s, which also warms everything up, and of a `long` recording.
+
+        `keep` leaves auricle's results for the first two in `results`, beside those for the sample.
+        """
+        inputs, sample = [given for given in (folder, clip, long) if given], self.sample or clip
+        with ModelProcess(*self.ours) as process:
+            self.results[sample.path] = expected = process.call(self.method, sample.items)
+            if not self.lone:
+                process.call("on_each_core", (self.method, clip.items))
+            ours = [self._time(process, given, clip, keep=keep and given is not long) for given in inputs]
+        theirs = zip(*(self._peer_results(name, inputs, clip, expected) for name in self.peers), strict=True)
+        for given, taken, peer_results in zip(inputs, ours, theirs, strict=True):
+            yield self._row("Python", given, taken, peer_results)
+            if self.arguments and given is folder:
+                self._command(clip)  # which compiles any form of the networks that only a command uses
+                yield self._row("command", given, self.run.median_run(partial(self._command, given)), peer_results)
+        if self.arguments:
+            starts = []
+            for name, making in self.peers.items():
+                taken = self.run.median_run(partial(time_from_start, making, self.method, clip), within=4)
+                starts.append(PeerResult(f"{name}, with its start", *taken))
+            yield self._row("command", clip, self.run.median_run(partial(self._command, clip), within=4), starts)
+
+    def _time(self, process, given, clip, count=1, keep=False):
+        measure = partial(process.time, self.method, given, count, keep)
+        taken = self.run.median_run(measure, within=1) if given is clip else self.run.median_run(measure)
+        if keep:
+            self.results[given.path] = taken[2]
+        return taken[:2]
+
+    def _peer_results(self, name, inputs, clip, expected):
+        """Several files go to a process for each core, and a lone one to all threads."""
+        counts, results = [1 if self.lone else min(CORES, len(given.items)) for given in inputs], {}
+        for count in sorted(set(counts)):
+            with ModelProcess(*self.peers[name]) as process:
+                if count == 1 and self.sample:
+                    check_agreement(name, expected, process.call(self.method, self.sample.items))
+                else:
+                    process.warm_up(self.method, clip.items, count)()
+                for index in (index for index, own in enumerate(counts) if own == count):
+                    taken = self._time(process, inputs[index], clip, count)
+                    results[index] = PeerResult(f"{name}, {count} x {CORES // count}", *taken)
+        return [results[index] for index in sorted(results)]
+
+    def _command(self, given):
+        return self.run.command(*self.arguments(given.path, self.run.new_path()))
+
+    def _row(self, interface, given, taken, peer_results):
+        return self.run.row(self.table, self.name, interface, given, taken, self.gflop, peer_results)
+
+
+def check_agreement(name, expected, found):
+    """Raise unless a peer's results are auricle's, but for rounding. Of named scores it may give only some."""
+    for ours, theirs in zip(expected, found, strict=True):
+        if isinstance(theirs, dict):
+            ours, theirs = np.array([ours[field] for field in theirs]), np.array(list(theirs.values()))
+        if ours.shape != theirs.shape:
+            raise ValueError(f"{name} does other work: it gives {theirs.shape}, and auricle {ours.shape}")
+        if ours.dtype.kind == "f":
+            error = np.linalg.norm(theirs - ours) / np.linalg.norm(ours)
+            agrees, measured = error <= _ERROR, f"its relative error is {error:.1e}"
+        else:
+            equal = np.mean(theirs == ours)
+            agrees, measured = equal >= _EQUAL_CODES, f"{equal:.1%} of its codes are equal"
+        if not agrees:
+            raise ValueError(f"{name} does other work: {measured}")
+        print(f"{name} agrees with auricle: {measured}", flush=True)
