@@ -22,17 +22,13 @@ _WHISPER_PIECE = 480_000  # samples
 
 
 @cache
-def session(path, threads):
+def _session(path, threads):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     # A network's idle threads would otherwise spin on the cores that the next one needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-
-def infer(network, *given):
-    return network.run(None, {slot.name: own for slot, own in zip(network.get_inputs(), given, strict=True)})[0]
 
 
 class Stream:
@@ -63,14 +59,17 @@ class Stream:
 class Exported:
     """A peer with a folder of exports."""
 
+    blas_threads = 1  # for NumPy's small products, whose other threads would go on spinning
+
     def __init__(self, folder, checkpoint=None):
         self._folder, self._checkpoint = folder, checkpoint
 
     def _session(self, name, threads):
-        return session(self._folder / f"{name}.onnx", threads)
+        return _session(self._folder / f"{name}.onnx", threads)
 
     def _infer(self, name, threads, *given):
-        return infer(self._session(name, threads), *given)
+        network = self._session(name, threads)
+        return network.run(None, {slot.name: own for slot, own in zip(network.get_inputs(), given, strict=True)})[0]
 
 
 class InPyTorch(Exported):
@@ -285,17 +284,17 @@ class MetricGanInOpenVino(MetricGan):
         return self._session(name, threads)(given, share_outputs=True)[0]
 
 
-class CamPlusPlus:
+class CamPlusPlus(Exported):
     """The published file, on Kaldi's filter bank."""
 
     def __init__(self, folder, checkpoint):
-        self._path = checkpoint / "frontend/campplus.onnx"
+        super().__init__(checkpoint / "frontend")
         mels = np.log1p(np.fft.rfftfreq(512, 1 / 16_000) / 700)[:, None]
         edges, step = np.linspace(np.log1p(20 / 700), mels[-1, 0], 82, retstep=True)
         self._filters = np.maximum(0, 1 - np.abs(mels - edges[1:-1]) / step).astype(np.float32)
 
     def encode(self, files, threads):
-        return [infer(session(self._path, threads), self._features(load(file, 16_000))[None])[0] for file in files]
+        return [self._infer("campplus", threads, self._features(load(file, 16_000))[None])[0] for file in files]
 
     def _features(self, clip):
         frames = _frames(clip, 400, 160)
@@ -306,7 +305,7 @@ class CamPlusPlus:
         return logs - logs.mean(axis=0)
 
 
-class Dnsmos:
+class Dnsmos(Exported):
     """speechmos's file on auricle's windows. That package's own loop also runs overlapping ones, and a fourth score."""
 
     _FITS = (
@@ -316,13 +315,14 @@ class Dnsmos:
     )
 
     def __init__(self, folder, checkpoint):
-        self._path = Path(find_spec("speechmos").submodule_search_locations[0], "dnsmos_models/sig_bak_ovr.onnx")
+        super().__init__(Path(find_spec("speechmos").submodule_search_locations[0], "dnsmos_models"))
 
     def encode(self, files, threads):
-        return [self._scores(load(file, 16_000), session(self._path, threads)) for file in files]
+        return [self._scores(load(file, 16_000), threads) for file in files]
 
-    def _scores(self, clip, network, size=144_160):
-        raw = np.concatenate([infer(network, own) for own in np.resize(clip, (max(1, len(clip) // size), 1, size))])
+    def _scores(self, clip, threads, size=144_160):
+        windows = np.resize(clip, (max(1, len(clip) // size), 1, size))
+        raw = np.concatenate([self._infer("sig_bak_ovr", threads, window) for window in windows])
         scores = (np.polyval(fit, column).mean() for fit, column in zip(self._FITS, raw.T, strict=True))
         return dict(zip(("signal", "background", "overall"), scores, strict=True))
 

@@ -42,6 +42,12 @@ class ModelProcess(ExitStack):
         calls = [pool.submit(_run_method, method, items, CORES // count) for pool in due]
         return lambda: [future.result() for future in self._pids + calls]
 
+    def time_from_start(self, method, given):
+        """As the first call: seconds and peak MB to start a process, load the model and run it once."""
+        start = time.perf_counter()
+        _, memory = self.time(method, given)
+        return time.perf_counter() - start, memory
+
     def time_one(self, method, item, threads=CORES):
         return self._timed(method, [[item]], threads)[:2]
 
@@ -83,11 +89,8 @@ class ModelProcess(ExitStack):
 
 
 def time_from_start(making, method, given):
-    """Seconds and peak MB for a new process to load the model of `making` and run it once."""
-    start = time.perf_counter()
     with ModelProcess(*making) as process:
-        _, memory = process.time(method, given)
-        return time.perf_counter() - start, memory
+        return process.time_from_start(method, given)
 
 
 def _load(make, arguments):
@@ -99,7 +102,7 @@ def _load(make, arguments):
 
 def _run_method(method, items, threads, with_result=False):
     """The result is held until the clock stops, whether or not it is sent back."""
-    threadpool_limits(threads)
+    threadpool_limits({"openmp": threads, "blas": getattr(_model, "blas_threads", threads)})
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
     start = time.perf_counter()

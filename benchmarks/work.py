@@ -43,17 +43,15 @@ class Work:
             if not self.lone:
                 process.call("on_each_core", (self.method, clip.items))
             ours = [self._time(process, given, clip, keep=keep and given is not long) for given in inputs]
-        theirs = zip(*(self._peer_results(name, inputs, clip, expected) for name in self.peers), strict=True)
+        measured = [self._peer_results(name, inputs, clip, expected) for name in self.peers]
+        *theirs, starts = zip(*measured, strict=True)
+        if self.arguments and not self.run.quick:
+            self._command(clip)  # which compiles any form of the networks that only a command uses
         for given, taken, peer_results in zip(inputs, ours, theirs, strict=True):
             yield self._row("Python", given, taken, peer_results)
             if self.arguments and given is folder:
-                self._command(clip)  # which compiles any form of the networks that only a command uses
                 yield self._row("command", given, self.run.median_run(partial(self._command, given)), peer_results)
         if self.arguments:
-            starts = []
-            for name, making in self.peers.items():
-                taken = self.run.median_run(partial(time_from_start, making, self.method, clip), within=4)
-                starts.append(PeerResult(f"{name}, with its start", *taken))
             yield self._row("command", clip, self.run.median_run(partial(self._command, clip), within=4), starts)
 
     def _time(self, process, given, clip, count=1, keep=False):
@@ -64,18 +62,21 @@ class Work:
         return taken[:2]
 
     def _peer_results(self, name, inputs, clip, expected):
-        """Several files go to a process for each core, and a lone one to all threads."""
-        counts, results = [1 if self.lone else min(CORES, len(given.items)) for given in inputs], {}
-        for count in sorted(set(counts)):
-            with ModelProcess(*self.peers[name]) as process:
-                if count == 1 and self.sample:
-                    check_agreement(name, expected, process.call(self.method, self.sample.items))
-                else:
-                    process.warm_up(self.method, clip.items, count)()
-                for index in (index for index, own in enumerate(counts) if own == count):
-                    taken = self._time(process, inputs[index], clip, count)
-                    results[index] = PeerResult(f"{name}, {count} x {CORES // count}", *taken)
-        return [results[index] for index in sorted(results)]
+        """A result for each input, and last the time from a new process's start to the end of `clip`."""
+        folder, making, results = inputs[0], self.peers[name], []
+        if not self.lone and not self.run.quick:
+            with ModelProcess(*making) as process:
+                process.warm_up(self.method, clip.items, CORES)()
+                results.append(PeerResult(f"{name}, {CORES} x 1", *self._time(process, folder, clip, CORES)))
+        with ModelProcess(*making) as process:
+            start = process.time_from_start(self.method, clip)
+            if self.sample:
+                check_agreement(name, expected, process.call(self.method, self.sample.items))
+            for given in inputs[len(results) :]:
+                results.append(PeerResult(f"{name}, 1 x {CORES}", *self._time(process, given, clip)))
+        if self.arguments and not self.run.quick:  # again, now that its files have been read from the disk
+            start = self.run.median_run(partial(time_from_start, making, self.method, clip), within=3)
+        return [*results, PeerResult(f"{name}, with its start", *start)]
 
     def _command(self, given):
         return self.run.command(*self.arguments(given.path, self.run.new_path()))
