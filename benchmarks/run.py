@@ -16,7 +16,7 @@ from benchmarks.table import Row
 
 CPU = ("--device", "cpu")
 _QUICK_SHARE = 20
-_REPEAT_SECONDS = 7  # a run is repeated as often as fits in this time
+_REPEAT_SECONDS = 6  # a run is repeated as often as fits in this time
 
 
 class Run:
