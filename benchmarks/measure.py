@@ -38,9 +38,14 @@ def seconds(work, repeats=3, warm_up=True):
     return statistics.median(times)
 
 
-def median_run(measure, within=1.0, most=5):
-    """The median of as many runs of `measure` as fit `within` seconds. Each result starts with its seconds."""
+def median_run(measure, within=1.0, most=5, may_compile=False):
+    """The median of as many runs of `measure` as fit `within` seconds. Each result starts with its seconds.
+
+    If it `may_compile` a network, a first run that is too slow to repeat only warms up.
+    """
     results = [measure()]
+    if may_compile and results[0][0] > within / 2:
+        results = [measure()]
     results += [measure() for _ in range(min(most, int(within / results[0][0])) - 1)]
     return sorted(results, key=lambda result: result[0])[(len(results) - 1) // 2]
 

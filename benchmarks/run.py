@@ -64,8 +64,8 @@ class Run:
     def size(self, full):
         return max(2, full // _QUICK_SHARE) if self.quick else full
 
-    def median_run(self, measure, within=_REPEAT_SECONDS):
-        return measure() if self.quick else median_run(measure, within)
+    def median_run(self, measure, within=_REPEAT_SECONDS, may_compile=False):
+        return measure() if self.quick else median_run(measure, within, may_compile=may_compile)
 
     def command(self, *arguments):
         return whole_process([*support.AURICLE, *arguments])

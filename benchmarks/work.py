@@ -41,22 +41,22 @@ class Work:
         with ModelProcess(*self.ours) as process:
             self.results[sample.path] = expected = process.call(self.method, sample.items)
             if not self.lone:
+                process.warm_up(self.method, clip.items)()
                 process.call("on_each_core", (self.method, clip.items))
-            ours = [self._time(process, given, clip, keep=keep and given is not long) for given in inputs]
+            ours = [self._time(process, given, clip, ours=True, keep=keep and given is not long) for given in inputs]
         measured = [self._peer_results(name, inputs, clip, expected) for name in self.peers]
         *theirs, starts = zip(*measured, strict=True)
-        if self.arguments and not self.run.quick:
-            self._command(clip)  # which compiles any form of the networks that only a command uses
         for given, taken, peer_results in zip(inputs, ours, theirs, strict=True):
             yield self._row("Python", given, taken, peer_results)
             if self.arguments and given is folder:
-                yield self._row("command", given, self.run.median_run(partial(self._command, given)), peer_results)
+                yield self._row("command", given, self._command(given), peer_results)
         if self.arguments:
-            yield self._row("command", clip, self.run.median_run(partial(self._command, clip), within=4), starts)
+            yield self._row("command", clip, self._command(clip, within=4), starts)
 
-    def _time(self, process, given, clip, count=1, keep=False):
+    def _time(self, process, given, clip, count=1, ours=False, keep=False):
         measure = partial(process.time, self.method, given, count, keep)
-        taken = self.run.median_run(measure, within=1) if given is clip else self.run.median_run(measure)
+        repeats = {"within": 1} if given is clip else {}
+        taken = self.run.median_run(measure, may_compile=ours and not self.lone, **repeats)
         if keep:
             self.results[given.path] = taken[2]
         return taken[:2]
@@ -78,8 +78,11 @@ class Work:
             start = self.run.median_run(partial(time_from_start, making, self.method, clip), within=3)
         return [*results, PeerResult(f"{name}, with its start", *start)]
 
-    def _command(self, given):
-        return self.run.command(*self.arguments(given.path, self.run.new_path()))
+    def _command(self, given, **repeats):
+        def once():
+            return self.run.command(*self.arguments(given.path, self.run.new_path()))
+
+        return self.run.median_run(once, may_compile=not self.lone, **repeats)
 
     def _row(self, interface, given, taken, peer_results):
         return self.run.row(self.table, self.name, interface, given, taken, self.gflop, peer_results)

@@ -23,7 +23,7 @@ def diarize(run):
             peer.warm_up("diarize", short.items, count)()
             taken = run.median_run(partial(peer.time, "diarize", given, count))
             theirs = PeerResult(f"sherpa-onnx, {count} x {CORES // count}", *taken)
-            taken = run.median_run(partial(process.time, "diarize", given))
+            taken = run.median_run(partial(process.time, "diarize", given), may_compile=True)
             yield run.row("speakers", "`diarize`", "Python", given, taken, peer_results=[theirs])
 
 

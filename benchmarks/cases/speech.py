@@ -55,7 +55,7 @@ def speech(run):
     taken = add(other.path)  # once, since a recording that is known is not encoded again
     yield Row("speech", "`voice add`", "command", other.label, *taken)
     theirs = PeerResult(f"{PEER}, with its start", *run.median_run(partial(time_from_start, making, "speak", sentence)))
-    taken = run.median_run(lambda: run.command(*speak_arguments(run), "--voice", "ann"))
+    taken = run.median_run(lambda: run.command(*speak_arguments(run), "--voice", "ann"), may_compile=True)
     yield _row(run, "speech", "Speaking a sentence", "command", sentence, taken, [theirs])
     yield from over_http(run, sentence)
 

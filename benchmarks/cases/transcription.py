@@ -49,7 +49,8 @@ def parakeet(run):
 
     encode(short.items[0])  # which compiles any form of the networks that only this command uses
     yield row("command, `encode --transcribe`", clips, encode(folder), peer_results)
-    yield row("command, `transcribe`", short, run.median_run(partial(run.command, "transcribe", *short.items, *CPU)))
+    taken = run.median_run(partial(run.command, "transcribe", *short.items, *CPU), may_compile=True)
+    yield row("command, `transcribe`", short, taken)
 
 
 def short_talk(run):
