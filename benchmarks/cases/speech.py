@@ -4,6 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
+import numpy as np
+
+from auricle import Audio
 from benchmarks import flops, onnx_peers, ours
 from benchmarks.inputs import Input, format_duration
 from benchmarks.measure import CORES, megabytes, watched
@@ -50,10 +53,14 @@ def speech(run):
             taken = run.median_run(partial(process.time, method, long))
             yield _row(run, "speech", "Speaking a long text", interface, long, taken, theirs)
 
-    add = partial(run.command, "voice", "add", "--replace", "--codec", codec, *CPU, "ann")
-    add(recording.path)
-    taken = add(other.path)  # once, since a recording that is known is not encoded again
-    yield Row("speech", "`voice add`", "command", other.label, *taken)
+    def add_voice():
+        """Faint noise makes each recording new, since one that is in the cache is not encoded again."""
+        audio = Audio.read(recording.path)
+        noise = np.random.default_rng().normal(0, 1e-3, audio.samples.shape).astype(np.float32)
+        Audio(audio.samples + noise, audio.rate).save(path := run.new_path(".flac"))
+        return run.command("voice", "add", "ann", path, "--replace", "--codec", codec, *CPU)
+
+    yield Row("speech", "`voice add`", "command", recording.label, *run.median_run(add_voice, 4, may_compile=True))
     theirs = PeerResult(f"{PEER}, with its start", *run.median_run(partial(time_from_start, making, "speak", sentence)))
     taken = run.median_run(lambda: run.command(*speak_arguments(run), "--voice", "ann"), may_compile=True)
     yield _row(run, "speech", "Speaking a sentence", "command", sentence, taken, [theirs])
