@@ -23,9 +23,9 @@ test: lint
 test-large: .venv/installed
 	$(BIN)/pytest -m large
 
-# SpeechBrain is one peer. Its dependencies would bring a torchaudio that does not match this torch.
+# faster-whisper is one peer. What else it needs is installed already, in the releases that auricle is timed with.
 bench: .venv/installed
-	$(BIN)/pip install --quiet --no-deps speechbrain==1.1.2 hyperpyyaml ruamel.yaml faster-whisper==1.2.1 ctranslate2==4.9.5
+	$(BIN)/pip install --quiet --no-deps faster-whisper==1.2.1 ctranslate2==4.9.5
 	$(BIN)/python -m benchmarks $(CASES)
 
 check-gpu: .venv/installed
