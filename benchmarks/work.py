@@ -30,6 +30,7 @@ class Work:
     gflop: Callable | None = None
     sample: Input | None = None  # on which each peer must give auricle's results
     lone: bool = False  # each input is one call of a large network, so both sides give it all threads
+    starters: dict = field(default_factory=dict)  # peers that are slower once loaded, but may start sooner
     results: dict = field(default_factory=dict)  # auricle's, by the path of their input
 
     def rows(self, clip, folder, long=None, keep=False):
@@ -44,8 +45,9 @@ class Work:
                 process.warm_up(self.method, clip.items)()
                 process.call("on_each_core", (self.method, clip.items))
             ours = [self._time(process, given, clip, ours=True, keep=keep and given is not long) for given in inputs]
-        measured = [self._peer_results(name, inputs, clip, expected) for name in self.peers]
+        measured = [self._peer_results(*peer, inputs, clip, expected) for peer in self.peers.items()]
         *theirs, starts = zip(*measured, strict=True)
+        starts += tuple(self._peer_results(*peer, [], clip, expected)[0] for peer in self.starters.items())
         for given, taken, peer_results in zip(inputs, ours, theirs, strict=True):
             yield self._row("Python", given, taken, peer_results)
             if self.arguments and given is folder:
@@ -61,13 +63,13 @@ class Work:
             self.results[given.path] = taken[2]
         return taken[:2]
 
-    def _peer_results(self, name, inputs, clip, expected):
+    def _peer_results(self, name, making, inputs, clip, expected):
         """A result for each input, and last the time from a new process's start to the end of `clip`."""
-        folder, making, results = inputs[0], self.peers[name], []
-        if not self.lone and not self.run.quick:
+        results = []
+        if inputs and not self.lone and not self.run.quick:
             with ModelProcess(*making) as process:
                 process.warm_up(self.method, clip.items, CORES)()
-                results.append(PeerResult(f"{name}, {CORES} x 1", *self._time(process, folder, clip, CORES)))
+                results.append(PeerResult(f"{name}, {CORES} x 1", *self._time(process, inputs[0], clip, CORES)))
         with ModelProcess(*making) as process:
             start = process.time_from_start(self.method, clip)
             if self.sample:

@@ -1,7 +1,7 @@
 """Every model that takes recordings: encoding, decoding, cleaning and segmenting."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import auricle
@@ -28,13 +28,13 @@ class Model:
     long: int = 0  # seconds of one recording
     sample: tuple = (5, FLAC)  # for comparing results: at the model's rate, and longer than its shortest window
     large: bool = False  # then each input is one call of its network
+    starters: dict = field(default_factory=dict)  # as in `Work`
 
 
 def _same(name, folder, layers, width, **others):
     size = partial(flops.same, layers=layers, width=width)
-    sides = {PLAIN_ONNX: onnx_peers.Same, PLAIN_TORCH: onnx_peers.SameInPyTorch}
     gflops = partial(size, unread=16), partial(size, unread=1)
-    return Model(folder, sides, *gflops, name, "same", sample=(1, LONG), **others)
+    return Model(folder, {PLAIN_ONNX: onnx_peers.Same}, *gflops, name, "same", sample=(1, LONG), **others)
 
 
 MODELS = {
@@ -59,7 +59,7 @@ MODELS = {
         sample=(7, (".flac", 48_000, 2)),
     ),
     "same-s": _same("same-s", 14, 6, 768),
-    "same-l": _same("same-l", 3, 12, 1536, large=True),
+    "same-l": _same("same-l", 3, 12, 1536, large=True, starters={PLAIN_TORCH: onnx_peers.SameInPyTorch}),
     "glm-tokens": Model(
         10,
         {PLAIN_ONNX: onnx_peers.GlmTokens, PLAIN_TORCH: onnx_peers.GlmTokensInPyTorch},
@@ -94,9 +94,12 @@ def one_model(name, model, run):
     def encode(source, out):
         return "encode", source, "-o", out, "--to", target, *CPU
 
-    sides = (ours.Model, name, checkpoint), {title: (make, exports, checkpoint) for title, make in model.peers.items()}
+    theirs, starters = (
+        {title: (make, exports, checkpoint) for title, make in own.items()} for own in (model.peers, model.starters)
+    )
+    sides = (ours.Model, name, checkpoint), theirs
     inputs, sample = inputs_for(run, model.folder, model.long), run.recordings.file(*model.sample)
-    encoding = Work(run, "encoding", f"`{name}`", "encode", *sides, encode, model.gflop, sample, model.large)
+    encoding = Work(run, "encoding", f"`{name}`", "encode", *sides, encode, model.gflop, sample, model.large, starters)
     yield from encoding.rows(*inputs, keep=bool(model.decoder_gflop))
     if model.decoder_gflop:
         clip, folder, sample = (replace(own, items=encoding.results[own.path]) for own in (*inputs[:2], sample))

@@ -1,4 +1,4 @@
-"""Parakeet on real speech, beside onnx-asr in two kinds of 8 bits."""
+"""Parakeet on real speech, beside onnx-asr in 8 bits."""
 
 import shutil
 from functools import partial
@@ -30,12 +30,10 @@ def parakeet(run):
         share = sum(map(flops.parakeet, given.lengths)) / taken[0] / peak
         return Row(TABLE, WORK, interface, given.label, *taken, given.seconds, share, peer_results)
 
-    peer_results = []
-    for recipe in "published", "careful":
-        with ModelProcess(peers.OnnxAsr, onnx_files(run), recipe, out := run.new_path()) as process:
-            process.warm_up("transcribe", short.items, CORES)()
-            taken = process.time("transcribe", clips, CORES)
-        peer_results.append(PeerResult(f"onnx-asr, {recipe} int8, {CORES} x 1, {_errors(clips, out)}", *taken))
+    with ModelProcess(peers.OnnxAsr, onnx_files(run), "careful", out := run.new_path()) as process:
+        process.warm_up("transcribe", short.items, CORES)()
+        taken = process.time("transcribe", clips, CORES)
+    peer_results = [PeerResult(f"onnx-asr, int8, {CORES} x 1, {_errors(clips, out)}", *taken)]
     with ModelProcess(ours.Transcriber, out := run.new_path()) as process:
         process.call("load", short.items)
         taken = process.time("transcribe", clips)

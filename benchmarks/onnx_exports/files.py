@@ -8,13 +8,6 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from auricle.runtime.openvino.avx2 import has
 
-CAREFUL = {
-    "weight_type": QuantType.QInt8,
-    "per_channel": True,
-    "op_types_to_quantize": ["MatMul"],
-    "reduce_range": not has("AVX512VNNI"),  # or pairs of products overflow 16 bits
-}
-
 
 def export(module, inputs, axes, target, outputs=("result",)):
     """`inputs` are examples by name, and `axes` says which of their axes vary."""
@@ -31,5 +24,14 @@ def export_streaming(module, given, axes, caches, target, fixed=None):
     export(module, {"given": given, "start": torch.tensor(0)} | past | (fixed or {}), {"given": axes}, target, outputs)
 
 
-def quantize(exact, target, recipe=CAREFUL):
-    quantize_dynamic(exact, target, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT}, **recipe)
+def quantize(exact, target, operators=("MatMul",)):
+    """Signed weights with a scale for each output, and inputs that are rounded as they come."""
+    quantize_dynamic(
+        exact,
+        target,
+        list(operators),
+        per_channel=True,
+        reduce_range=not has("AVX512VNNI"),  # or pairs of products overflow 16 bits
+        weight_type=QuantType.QInt8,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+    )

@@ -1,20 +1,17 @@
-"""Write Parakeet in the form that onnx-asr loads, from transformers' model, in two kinds of 8 bits.
+"""Parakeet in the form that onnx-asr loads, from transformers' model, in 8 bits.
 
-"published" is the recipe of the files that users download: every layer, with one unsigned scale for each tensor.
-"careful" makes the pointwise convolutions products, and rounds only products, with a signed scale for each output.
+The files that its users download round every layer, with one unsigned scale for each tensor. These are named "careful":
+the pointwise convolutions become products, and only products are rounded, with a signed scale for each output.
 """
 
 import json
-import tempfile
+import shutil
 
 import torch
-from onnxruntime.quantization import QuantType
 from torch import nn
 from transformers import AutoTokenizer, ParakeetForTDT
 
-from benchmarks.onnx_exports.files import CAREFUL, export, quantize
-
-RECIPES = {"published": {"weight_type": QuantType.QUInt8}, "careful": CAREFUL}
+from benchmarks.onnx_exports.files import export, quantize
 
 
 class Encoder(nn.Module):
@@ -55,33 +52,20 @@ def write(checkpoint, folder):
     config = model.config
     mels, width = config.encoder_config.num_mel_bins, config.decoder_hidden_size
     state = torch.zeros(config.num_decoder_layers, 1, width)
-    for name, recipe in RECIPES.items():
-        for block in model.encoder.layers if name == "careful" else ():
-            conv = block.conv
-            conv.pointwise_conv1, conv.pointwise_conv2 = map(Pointwise, (conv.pointwise_conv1, conv.pointwise_conv2))
-        _export_rounded(
-            Encoder(model),
-            {"audio_signal": torch.zeros(1, mels, 100), "length": torch.tensor([100])},
-            ["outputs", "encoded_lengths"],
-            {"audio_signal": {2: "time"}, "outputs": {2: "frames"}},
-            folder / f"encoder-model.{name}.onnx",
-            recipe,
-        )
-        inputs = {"encoder_outputs": torch.zeros(1, width, 1), "targets": torch.tensor([[0]])}
-        _export_rounded(
-            DecoderJoint(model),
-            inputs | {"target_length": torch.tensor([1]), "input_states_1": state, "input_states_2": state.clone()},
-            ["outputs", "lengths", "output_states_1", "output_states_2"],
-            {},
-            folder / f"decoder_joint-model.{name}.onnx",
-            recipe | ({"op_types_to_quantize": ["MatMul", "LSTM"]} if name == "careful" else {}),
-        )
+    for conv in (block.conv for block in model.encoder.layers):
+        conv.pointwise_conv1, conv.pointwise_conv2 = map(Pointwise, (conv.pointwise_conv1, conv.pointwise_conv2))
+    exact = folder / "exact"  # a folder, because a file of over 2 GB has its tensors beside it
+    exact.mkdir()
+    inputs = {"audio_signal": torch.zeros(1, mels, 100), "length": torch.tensor([100])}
+    axes = {"audio_signal": {2: "time"}, "outputs": {2: "frames"}}
+    export(Encoder(model), inputs, axes, exact / "encoder.onnx", ["outputs", "encoded_lengths"])
+    quantize(exact / "encoder.onnx", folder / "encoder-model.careful.onnx")
+    inputs = {"encoder_outputs": torch.zeros(1, width, 1), "targets": torch.tensor([[0]])}
+    inputs |= {"target_length": torch.tensor([1]), "input_states_1": state, "input_states_2": state.clone()}
+    outputs = ["outputs", "lengths", "output_states_1", "output_states_2"]
+    export(DecoderJoint(model), inputs, {}, exact / "decoder.onnx", outputs)
+    quantize(exact / "decoder.onnx", folder / "decoder_joint-model.careful.onnx", ["MatMul", "LSTM"])
+    shutil.rmtree(exact)
     pieces = [*AutoTokenizer.from_pretrained(checkpoint).convert_ids_to_tokens(range(config.blank_token_id)), "<blk>"]
     (folder / "vocab.txt").write_text("".join(f"{piece} {token}\n" for token, piece in enumerate(pieces)), "utf-8")
     (folder / "config.json").write_text(json.dumps({"features_size": mels, "subsampling_factor": 8}))
-
-
-def _export_rounded(module, inputs, outputs, axes, target, recipe):
-    with tempfile.TemporaryDirectory() as scratch:
-        export(module, inputs, axes, exact := f"{scratch}/model.onnx", outputs)
-        quantize(exact, target, recipe)
