@@ -1,5 +1,6 @@
 """The peers that run on ONNX Runtime, from a folder of `onnx_exports` or a published file, for a `ModelProcess`.
 
+A few have a variant that runs the same network in another runtime.
 Each takes one file at a time, and gives results in auricle's layout so that the two can be compared.
 """
 
@@ -73,7 +74,7 @@ class Exported:
 
 
 class InPyTorch(Exported):
-    """Runs the plain network that the export was made from in PyTorch instead, which starts sooner on large weights."""
+    """Runs the network that the export was made from in PyTorch instead."""
 
     module: str  # of `onnx_exports`
 
@@ -115,6 +116,17 @@ class Whisper(Exported):
         power = np.abs(_spectra(_frames(padded, 400, 160)[:-1], np.hanning(401)[:-1])) ** 2
         logs = np.log10(np.maximum(power @ self._filters, 1e-10))
         return np.ascontiguousarray((np.maximum(logs, logs.max() - 8).T + 4) / 4)
+
+
+class WhisperInTransformers(InPyTorch, Whisper):
+    """The model that the export was made from, which on some CPUs is as fast."""
+
+    @cache  # noqa: B019
+    def _network(self, name):
+        from transformers import WhisperModel
+
+        encoder = WhisperModel.from_pretrained(self._checkpoint).encoder
+        return lambda features: encoder(features[None]).last_hidden_state[0]
 
 
 class WhisperRecognizer(Whisper):

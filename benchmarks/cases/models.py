@@ -47,7 +47,12 @@ MODELS = {
         long=45,
         sample=(11, (".flac", 24_000, 1)),
     ),
-    "whisper": Model(44, {ONNX: onnx_peers.Whisper}, flops.whisper, export="whisper"),
+    "whisper": Model(
+        30,
+        {ONNX: onnx_peers.Whisper, "transformers": onnx_peers.WhisperInTransformers},
+        flops.whisper,
+        export="whisper",
+    ),
     "whisper-mel": Model(1800, {"transformers": peers.WhisperMel}, long=600),
     "moss": Model(
         40,
@@ -87,7 +92,8 @@ def inputs_for(run, folder, long=0):
 
 def one_model(name, model, run):
     checkpoint = run.stand_in(model.pack)
-    exports = model.export and run.exported(name, model.export, checkpoint or model_info(name).default_checkpoint)
+    weights = checkpoint or model_info(name).default_checkpoint
+    exports = model.export and run.exported(name, model.export, weights)
     auricle.load(name, checkpoint)  # any download comes before the clock starts
     target = f"{name}={checkpoint}" if checkpoint else name
 
@@ -95,7 +101,7 @@ def one_model(name, model, run):
         return "encode", source, "-o", out, "--to", target, *CPU
 
     theirs, starters = (
-        {title: (make, exports, checkpoint) for title, make in own.items()} for own in (model.peers, model.starters)
+        {title: (make, exports, weights) for title, make in own.items()} for own in (model.peers, model.starters)
     )
     sides = (ours.Model, name, checkpoint), theirs
     inputs, sample = inputs_for(run, model.folder, model.long), run.recordings.file(*model.sample)
