@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from auricle.runtime.openvino.compiled import compiled
+from auricle.runtime.openvino.mapping import release_pages, shared_mapping
 from auricle.runtime.openvino.network import plugin_options
 from auricle.runtime.openvino.panels import PANELS_FILE, store_panels
 from auricle.runtime.openvino.toolkit import ops, ov
@@ -30,3 +31,14 @@ def test_products_of_any_rows_are_right_when_compiled_and_when_read_back(width, 
             for found, matrix in zip(request.infer([x]).values(), (ragged, whole, small, ragged), strict=True):
                 np.testing.assert_allclose(found, x @ matrix.T, atol=2e-5)
             network.release_originals()
+
+
+def test_a_file_is_mapped_once_until_it_is_replaced_and_released_pages_come_back(tmp_path):
+    path = tmp_path / "weights"
+    path.write_bytes(b"old" * 5000)
+    first = shared_mapping(path)
+    assert np.shares_memory(first, shared_mapping(path))
+    (tmp_path / "new").write_bytes(b"new")
+    (tmp_path / "new").replace(path)
+    release_pages(first)
+    assert (first.tobytes(), shared_mapping(path).tobytes()) == (b"old" * 5000, b"new")

@@ -12,7 +12,7 @@ from auricle.audio.arrays import Array
 from auricle.runtime.openvino.avx2 import has
 from auricle.runtime.openvino.cache import converted
 from auricle.runtime.openvino.compiled import Compiled, compiled
-from auricle.runtime.openvino.panels import panel_width
+from auricle.runtime.openvino.panels import PANELS_FILE, panel_width
 from auricle.runtime.openvino.toolkit import bf16_or_warn, ov
 from auricle.runtime.openvino.weight_types import INTEGER_TYPES
 from auricle.runtime.parallel.cores import sharing_cores
@@ -76,6 +76,8 @@ class OpenVinoNetwork:
                 if not self._path.exists():  # the cache was cleared while this process ran
                     self._path = self._convert()
                 options = plugin_options(self._settings, streams)
+                if self._path.with_name(PANELS_FILE).stat().st_size:  # each shape costs a megabyte of kernels
+                    options["CPU_RUNTIME_CACHE_CAPACITY"] = "16"
                 unfuse = self._settings.stored_as == "f32" and has("AVX2") and not has("AVX512F")
                 self._compiled[streams] = compiled(self._path, options, self._shapes, unfuse)
             return self._compiled[streams].new_request()

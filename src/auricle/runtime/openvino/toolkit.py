@@ -1,11 +1,14 @@
 """The one place where OpenVINO is imported: importing it sends a usage report, unless the opt-out comes first."""
 
 import logging
+import os
 from functools import cache
 
 from auricle.runtime.telemetry import opt_out
 
 opt_out()
+# Behind each network's own cache of kernels lies one for the process. Its default 1024 can grow to a gigabyte.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
 
 import openvino as ov  # noqa: E402
 import openvino.opset13 as ops  # noqa: E402
