@@ -25,6 +25,8 @@ from auricle.sources.speakers_file import base_name, speakers_beside
 
 Line = dict[str, Any]
 
+_to_json = json.JSONEncoder(ensure_ascii=False).encode  # json.dumps would build an encoder for every line
+
 
 def write_manifest(
     corpus: Corpus,
@@ -46,23 +48,24 @@ def write_manifest(
     check_destination(out)
     tally, stems, rate = Tally(corpus, options), Stems(), options.sample_rate
 
-    def with_audio(row: Row) -> Row:
+    def audio_of(row: Row) -> Row:
         suits = not wav and rate in (None, row["sample_rate"]) and not (mono and row["channels"] > 1)
         try:
             if suits and (path := clips.originals.whole_file(row)):
-                return row | {"file": path}
+                return {"file": path}
         except AudioError as error:
-            return row | {"error": error}
+            return {"error": error}
         folder.open()
         name = stems(row["id"]) + clips.format_of(row).suffix
-        return row | {"clip": name, "file": str(folder.path / name)}
+        return {"clip": name, "file": str(folder.path / name)}
 
     def wanted() -> Iterator[Row]:
         for row in corpus.rows(list(dict.fromkeys([*COLUMNS, "whole", *columns]))):
             if isinstance(line := line_for(row), Skip):
                 tally.leave_out(row, line)
             else:
-                yield with_audio(row | {"line": line})
+                row.update(audio_of(row), line=line)
+                yield row
 
     with (
         _clip_folder(out, corpus) as folder,
@@ -74,7 +77,7 @@ def write_manifest(
                     tally.leave_out(row, row["error"])
                     continue
                 line = add_audio(row["line"], row["path" if "error" in row else "file"])
-                text = json.dumps(line, ensure_ascii=False)
+                text = _to_json(line)
                 file.write((text if text == printable(text) else json.dumps(line)) + "\n")
                 tally.add(row)
             tally.check_has_rows()
