@@ -107,6 +107,7 @@ def test_podcasts_become_one_persons_corrected_dataset(reader, small_models, spe
     intro = Audio.read(shared / "audio/music/trumpet.flac")
     intro = soxr.resample(intro.samples.mean(axis=1, keepdims=True), intro.rate, 16_000)[:48_000] / 3
     Audio(np.concatenate([intro, Audio.read(here / "talk.wav").samples]), 16_000).save(here / "podcasts/001.mp3")
+    talk(speech, here / "podcasts/002.mp3", BO[1])
     talk(speech, here / "ann.wav", ANN[1])
     reader.follow(page, until="## 3.", changes=small_models)
     hers = list(auricle.Corpus(here / "corpus", where="speaker = 'ann' and dnsmos.overall >= 3"))
@@ -191,7 +192,7 @@ def write_video(path, sound):
 
 def test_a_removed_person_leaves_no_trace_and_stays_out(reader, small_models, speech):
     here, page = reader.folder, GUIDES / "remove-a-person.md"
-    turns = talk(speech, here / "podcasts/001.flac", ANN[0], BO[0])
+    turns = talk(speech, here / "podcasts/001.flac", ANN[0], BO[1], "2033-164914-0004")
     talk(speech, here / "podcasts/annabel-alone.mp3", ANN[2])
     Audio(np.zeros(16_000, np.float32), 16_000).save(here / "podcasts/annabel-silent.mp3")  # a skip
     talk(speech, here / "sample.wav", ANN[3])
@@ -244,6 +245,7 @@ def contents_of(path):
 def test_podcasts_become_a_moss_set(reader, moss, small_models, speech):
     here = reader.folder
     turns = talk(speech, here / "podcasts/001.mp3", ANN[0], BO[0], ANN[1])
+    talk(speech, here / "podcasts/002.mp3", BO[1])
     talk(speech, here / "ann.wav", ANN[3])
     reader.follow(GUIDES / "podcasts-to-moss.md", changes=small_models)
     lines, rows = lines_of(here / "train.jsonl"), {row["id"]: row for row in auricle.Corpus(here / "corpus")}
