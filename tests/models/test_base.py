@@ -5,6 +5,7 @@ from support import noise
 import auricle
 from auricle.models import base, create
 from auricle.runtime.parallel.cores import parallel_map, sharing_cores
+from auricle.runtime.parallel.largest_first import map_largest_first
 from auricle.runtime.settings import Settings
 
 
@@ -24,6 +25,14 @@ def test_the_caller_has_all_cores_again_in_whatever_order_its_maps_end():
     assert sharing_cores()
     second.close()
     assert not sharing_cores()
+
+
+def test_the_largest_items_start_first_and_results_keep_their_order():
+    words, started = ["bb", "a", "dddd", "cc"], []
+    assert map_largest_first(lambda word: started.append(word) or word[0], words, len, 1) == list("badc")
+    assert started == ["dddd", "bb", "cc", "a"]
+    assert map_largest_first(str.upper, words, len, 2) == ["BB", "A", "DDDD", "CC"]
+    assert map_largest_first(str.upper, [], len, 2) == []
 
 
 @pytest.mark.parametrize(("name", "copies"), [("whisper-mel", 1), ("glm-mel", 1), ("whisper-mel", 2)])

@@ -19,6 +19,7 @@ from auricle.runtime.checkpoints.checkpoint import Checkpoint, Weights
 from auricle.runtime.network import Network
 from auricle.runtime.parallel.cores import parallel_map
 from auricle.runtime.parallel.forks import fork_safe
+from auricle.runtime.parallel.largest_first import map_largest_first
 from auricle.runtime.recipe import Recipe
 from auricle.runtime.settings import Settings
 
@@ -136,7 +137,7 @@ class Codec(Model):
     def decode(self, frames: Array | list[Array]) -> Audio | list[Audio]:
         """Decode what `encode` gave. A list of arrays gives a list."""
         if isinstance(frames, list) and all(getattr(item, "ndim", 0) == 2 for item in frames):
-            return list(parallel_map(self._decode, frames, self.calls_at_once()))
+            return map_largest_first(self._decode, frames, len, self.calls_at_once())
         return self._decode(frames)
 
     def calls_at_once(self) -> int:

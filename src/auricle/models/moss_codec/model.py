@@ -15,7 +15,7 @@ from auricle.runtime.checkpoints.checkpoint import Checkpoint
 from auricle.runtime.device_arrays import DeviceArray, to_host
 from auricle.runtime.kv_cache import PAGE_SIZE, PagedKVCache, PageTable
 from auricle.runtime.network import Network
-from auricle.runtime.parallel.cores import parallel_map
+from auricle.runtime.parallel.largest_first import map_largest_first
 from auricle.runtime.settings import Settings
 
 _CPU_CALL_FRAMES, _GPU_CALL_FRAMES = 20, 400  # what stays in a CPU's cache, and 32 s
@@ -62,8 +62,9 @@ class MossCodec(Codec):
         self.call_frames = _GPU_CALL_FRAMES if settings.on_gpu else _CPU_CALL_FRAMES
 
     def encode_clips(self, clips: Sequence[Floats]) -> list[Array]:
-        groups = batches(clips, lambda clip: len(clip) // FRAME, self.call_frames)
-        return list(chain.from_iterable(parallel_map(self._encode_group, groups, self.calls_at_once())))
+        groups = list(batches(clips, lambda clip: len(clip) // FRAME, self.call_frames))
+        codes = map_largest_first(self._encode_group, groups, lambda group: sum(map(len, group)), self.calls_at_once())
+        return list(chain.from_iterable(codes))
 
     def calls_at_once(self) -> int:
         return self.settings.calls_at_once
