@@ -48,7 +48,7 @@ MODELS = {
         sample=(11, (".flac", 24_000, 1)),
     ),
     "whisper": Model(
-        30,
+        44,
         {ONNX: onnx_peers.Whisper, "transformers": onnx_peers.WhisperInTransformers},
         flops.whisper,
         export="whisper",
@@ -67,11 +67,12 @@ MODELS = {
     "same-l": _same("same-l", 3, 12, 1536, large=True, starters={PLAIN_TORCH: onnx_peers.SameInPyTorch}),
     "glm-tokens": Model(
         10,
-        {PLAIN_ONNX: onnx_peers.GlmTokens, PLAIN_TORCH: onnx_peers.GlmTokensInPyTorch},
+        {PLAIN_ONNX: onnx_peers.GlmTokens},
         flops.glm_tokens,
         pack="glm-tts",
         export="glm_tokens",
         large=True,
+        starters={PLAIN_TORCH: onnx_peers.GlmTokensInPyTorch},
     ),
     "glm-speaker": Model(180, {ONNX: onnx_peers.CamPlusPlus}, flops.glm_speaker, pack="glm-tts"),
     "glm-mel": Model(1800, {"torch.stft": peers.TorchMel}, sample=(5, (".flac", 24_000, 1))),

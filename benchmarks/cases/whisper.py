@@ -1,5 +1,6 @@
 """Whisper's transcripts beside its peers', on the same windows of real speech, with each side's error rate."""
 
+from dataclasses import replace
 from functools import partial
 
 from support import SHARED
@@ -58,7 +59,8 @@ def transcription(run):
         with ModelProcess(*making) as process:
             process.warm_up("recognize", warm_up * (CORES // count), count)()
             for given, texts in inputs:
-                *taken, found = run.median_run(partial(process.time, "recognize", given, count, True))
+                padded = replace(given, lengths=[30] * len(given.items))  # as a peer pads them, so that shares are even
+                *taken, found = run.median_run(partial(process.time, "recognize", padded, count, True))
                 yield taken, f"WER {wer(texts, found):.1%}"
 
     exports = run.exported("whisper-small", "whisper_recognizer", CHECKPOINT)
