@@ -21,8 +21,8 @@ _CPU_DECODE_FRAMES, _GPU_DECODE_FRAMES = 16, 128  # worth waiting for before a c
 class Engine:
     """The speech model, the codec's decoder and the scheduler, with a semaphore that counts their free cores.
 
-    With 8-bit weights, generating a frame costs about as much as decoding it and gains little from more cores, so the
-    scheduler holds half of them and each decoder one of the rest. With wider weights, generation uses them all.
+    With 8-bit weights, generating a frame costs about as much as decoding it and a batch gains little from more cores,
+    so the scheduler holds half of them and each decoder one of the rest. With wider weights, generation uses them all.
     """
 
     def __init__(
@@ -43,20 +43,20 @@ class Engine:
 
     def load(self, *, alone: bool, batches: bool) -> None:
         """Compile the networks for one sequence `alone` in the scheduler, for `batches`, or (fastest) for both."""
-        model = self.model
+        model, cores = self.model, self.codec.settings.threads
         is_int8 = model.local_network.settings.precision == "int8"
         wanted: dict[str, Callable[[], None]] = {}
         if batches or not is_int8:
             wanted["local"] = model.local_network.prepare
         if alone and is_int8:
-            wanted["one local row"] = partial(model.specialize, model.local_network)
+            wanted["one local row"] = partial(model.specialize, model.local_network, cores)
         if alone and is_int8 and batches:
-            wanted["one global row"] = partial(model.specialize, model.global_network)
-        if alone and batches and model.global_network.settings.threads < self.codec.settings.threads:
-            wanted["prompts"] = partial(model.load_prefill_network, self.codec.settings.threads)
+            wanted["one global row"] = partial(model.specialize, model.global_network, cores)
+        if alone and batches and model.global_network.settings.threads < cores:
+            wanted["prompts"] = partial(model.load_prefill_network, cores)
         wanted |= {"global": model.global_network.prepare, "codec": self.codec.decoder.prepare}
         if not self._loaded.issuperset(wanted):
-            with self._loading, ThreadPoolExecutor(self.codec.settings.threads) as pool:
+            with self._loading, ThreadPoolExecutor(cores) as pool:
                 list(pool.map(call, [load for name, load in wanted.items() if name not in self._loaded]))
                 self._loaded.update(wanted)
 

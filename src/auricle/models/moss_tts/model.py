@@ -59,10 +59,15 @@ class MossTts:
         self._for_one_row: dict[Network, Network] = {}
         self._prefill_network = self.global_network
 
-    def specialize(self, network: Network) -> None:
-        """Compile either network again with static shapes for one row. In int8 it gives the same a third sooner."""
+    def specialize(self, network: Network, cores: int = 1) -> None:
+        """Compile either network again with static shapes for one row. In int8 it gives the same a third sooner.
+
+        One row is bound by how fast a core reads the weights, and leaves its decoder mostly idle. So it takes two
+        threads if there are so many `cores`, even where a batch has one.
+        """
+        threads = max(network.settings.threads, min(cores, 2))
         shapes = _ONE_GLOBAL_ROW if network is self.global_network else _ONE_LOCAL_ROW
-        static = Network(network.recipe, network.settings, shapes)
+        static = Network(network.recipe, replace(network.settings, threads=threads), shapes)
         static.prepare()
         self._for_one_row[network] = static
 

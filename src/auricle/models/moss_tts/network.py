@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from auricle.models.layers.attention import rope_frequencies, rotation
+from auricle.models.layers.attention import rope_frequencies, rotate, rotation
 from auricle.models.layers.transformer import PagedTransformer, TransformerLayer, convert_tensors
 from auricle.models.moss_codec.sizes import CODEBOOK_SIZE, CODEBOOKS
 from auricle.models.moss_tts.sizes import ASSISTANT_SLOT, AUDIO_END, HEAD_SIZE, HEADS, LAYERS, VOCABULARY, WIDTH
@@ -24,13 +24,31 @@ _NAMES = {
 }
 
 
+class Layer(TransformerLayer):
+    """A GPT-2 layer. One product gives its queries and keys, and they are rotated together, in half the operations."""
+
+    def __init__(self) -> None:
+        super().__init__(WIDTH, HEADS, 4 * WIDTH, gpt2=True)
+
+    def fuse(self) -> None:
+        """Join the two matrices, once they are loaded. `project` needs it."""
+        tensors = {name: torch.cat([own, self.key.get_parameter(name)]) for name, own in self.query.named_parameters()}
+        self.query_key = load_strictly(nn.Linear(WIDTH, 2 * WIDTH, device="meta"), tensors)
+        del self.query, self.key
+
+    def project(self, x: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        h = self.attention_norm(x)
+        both = rotate(self.query_key(h).reshape(-1, 2 * HEADS, 1, HEAD_SIZE), cos, sin)
+        queries, keys = both.reshape(-1, 2 * WIDTH).split(WIDTH, dim=1)
+        return queries, keys, self.value(h)
+
+
 class Transformer(nn.Module):
     """A stack of GPT-2 layers with a paged KV cache."""
 
     def __init__(self, layers: int) -> None:
         super().__init__()
-        blocks = [TransformerLayer(WIDTH, HEADS, 4 * WIDTH, gpt2=True) for _ in range(layers)]
-        self.stack = PagedTransformer(blocks, rope_frequencies(HEAD_SIZE))
+        self.stack = PagedTransformer([Layer() for _ in range(layers)], rope_frequencies(HEAD_SIZE))
         self.norm = nn.LayerNorm(WIDTH)
 
 
@@ -85,7 +103,7 @@ class Local(nn.Module):
     def __init__(self, transformer: Transformer, words: Tensor, codebooks: list[Tensor]) -> None:
         super().__init__()
         (layer,) = transformer.stack.layers
-        assert isinstance(layer, TransformerLayer)
+        assert isinstance(layer, Layer)
         self.layer, self.norm = layer, transformer.norm
         self.gate = nn.Buffer(words[[ASSISTANT_SLOT, AUDIO_END]])
         self.heads = nn.ParameterList(codebooks)
@@ -106,7 +124,7 @@ class Local(nn.Module):
         """
         by_head = (-1, HEADS, 1, HEAD_SIZE)
         h = self.layer.attention_norm(hidden)  # position 0 is not rotated, and attends to itself alone
-        keys, values = self.layer.key(h), self.layer.value(h)
+        keys, values = self.layer.query_key(h)[:, WIDTH:], self.layer.value(h)
         gate = F.linear(self.norm(self.layer.finish(hidden, values)), self.gate)
         gate_draw, *code_draws = draws.unbind()
         choices, all_logits = [Sampler(*params[:3])(gate, gate_draw)], []
@@ -116,7 +134,7 @@ class Local(nn.Module):
         for table, head, draw, penalty, given in steps:
             x, query, key, value = F.embedding(token, table).reshape(-1, 4 * HEADS, 1, HEAD_SIZE).split(HEADS, dim=1)
             keys, values = torch.cat([keys, key], dim=2), torch.cat([values, value], dim=2)
-            attention = (query @ keys.transpose(2, 3)).softmax(dim=3) @ values
+            attention = F.scaled_dot_product_attention(query, keys, values, scale=1.0)
             logits = F.linear(self.norm(self.layer.finish(x.reshape(-1, WIDTH), attention.reshape(-1, WIDTH))), head)
             token = torch.where(given < 0, sample(penalize(logits, penalty), draw), given)
             choices.append(token)
@@ -150,7 +168,10 @@ def _transformer(weights: Weights, prefix: str, layers: int) -> Transformer:
     tensors.pop("wte.weight", None)
     with torch.device("meta"):
         transformer = Transformer(layers)
-    return load_strictly(transformer, tensors)
+    for layer in load_strictly(transformer, tensors).stack.layers:
+        assert isinstance(layer, Layer)
+        layer.fuse()
+    return transformer
 
 
 def _embeddings(weights: Weights) -> tuple[Tensor, list[Tensor]]:

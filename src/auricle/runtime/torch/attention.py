@@ -100,7 +100,7 @@ class _BatchedAttention:
         pages = np.concatenate([tile.pages[tile.positions // PAGE_SIZE] for tile in tiles])
         offsets = np.concatenate([tile.positions % PAGE_SIZE for tile in tiles])
         rows = pages[:, None] * self._heads + np.arange(self._heads)
-        self._slots = upload((rows * PAGE_SIZE + offsets[:, None]).ravel(), self._device)
+        self._slots = upload(rows * PAGE_SIZE + offsets[:, None], self._device)  # [steps, heads]
         groups = [[tile for tile in tiles if (len(tile.steps) == 1) == decodes] for decodes in (True, False)]
         self._batches = [self._batch(group, window) for group in groups if group]
         order = np.concatenate([batch.steps.ravel() for batch in self._batches])
@@ -121,7 +121,8 @@ class _BatchedAttention:
     def __call__(self, queries: Tensor, keys: Tensor, values: Tensor, layer: int) -> Tensor:
         stores = [store[layer:].flatten(0, 1) for store in self._stores]  # a page's layers are consecutive
         for store, added in zip(stores, (keys, values), strict=True):
-            store.view(-1, self._size).index_copy_(0, self._slots, added.reshape(-1, self._size).to(store.dtype))
+            added = added.unflatten(1, (self._heads, self._size)).to(store.dtype)
+            store.view(-1, self._size).index_put_((self._slots,), added)
         if self._gather is not None:
             queries = queries.index_select(0, self._gather)
         outputs = []
