@@ -69,6 +69,7 @@ def test_every_network_runs_in_bf16_and_has_no_sync(check, capsys, monkeypatch):
         syncs[recipe.name] = count(TorchNetwork(copy.deepcopy(graph), META).on_device, example_inputs(graph)).syncs
         return graph
 
+    monkeypatch.setattr("torch.backends.mkldnn.enabled", False)  # whose LSTM has no bf16 on AVX2
     monkeypatch.setattr("benchmarks.gpu.probe.build", build_and_count)
     assert check([*QUICK, "--precision", "bf16"]) == 0, capsys.readouterr().out
     assert set(syncs.values()) == {0}, syncs

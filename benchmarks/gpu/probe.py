@@ -100,13 +100,11 @@ class _Probe(TorchNetwork):
     def _timed(self, inputs):
         self._wait()
         began = time.perf_counter()
-        with warnings.catch_warnings(record=True) as caught, self._warning_of_syncs():
-            warnings.simplefilter("always")
+        with self._counting_syncs():
             outputs = super().on_device(inputs)
         self._wait()
         self._record.calls += 1
         self._record.seconds += time.perf_counter() - began
-        self._record.syncs += sum("called a synchronizing" in str(each.message) for each in caught)
         return outputs
 
     def _wait(self):
@@ -114,13 +112,21 @@ class _Probe(TorchNetwork):
             torch.cuda.synchronize(self._device)
 
     @contextmanager
-    def _warning_of_syncs(self):
+    def _counting_syncs(self):
+        """torch warns of the syncs of all threads, and the others may be fetching their results."""
+        caller = threading.get_ident()
+
+        def note(message, *_):
+            self._record.syncs += threading.get_ident() == caller and "called a synchronizing" in str(message)
+
         set_mode = torch.cuda.set_sync_debug_mode if self._device.type == "cuda" else lambda _: None
-        set_mode("warn")
-        try:
-            yield
-        finally:
-            set_mode("default")
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = note
+            set_mode("warn")
+            try:
+                yield
+            finally:
+                set_mode("default")
 
 
 def _copy_on_host(given):

@@ -35,7 +35,7 @@ def test_a_frame_of_speech_has_one_sync_and_no_more_operations_in_a_batch(stand_
 
     operations, _, syncs = alone = frame(1)
     assert frame(12) == alone
-    assert syncs == 1 and operations < 950
+    assert syncs == 1 and operations < 850
 
 
 @pytest.mark.parametrize(("name", "folder", "shape"), [("mimi", None, (-1,)), ("moss", MOSS, (-1, 2))])
