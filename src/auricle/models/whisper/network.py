@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from auricle.models.layers.whisper import Attend, WhisperAttention, WhisperLayer, convolve
 from auricle.runtime.checkpoints.checkpoint import Weights
-from auricle.runtime.torch.graph import Graph, Input, load_strictly, read_tensors, under
+from auricle.runtime.torch.graph import Graph, Input, is_tracing, load_strictly, read_tensors, under
 
 _POSITIONS = 1500
 
@@ -72,7 +72,7 @@ class WindowEncoder(nn.Module):
         """[mels, 3000] to the states [len(frames), width] of some `frames`, each with a `bias` to its scores."""
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            if not torch.jit.is_tracing():  # CUDA's fused kernels take no head of 65 channels
+            if not is_tracing():  # CUDA's fused kernels take no head of 65 channels
                 return F.scaled_dot_product_attention(queries[None], keys[None], values[None], bias.view(1, 1, 1, -1))[
                     0
                 ]

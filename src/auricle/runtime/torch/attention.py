@@ -16,7 +16,7 @@ from torch import Tensor
 
 from auricle.audio.arrays import Array
 from auricle.runtime.kv_cache import PAGE_SIZE
-from auricle.runtime.torch.graph import Input
+from auricle.runtime.torch.graph import Input, is_tracing
 from auricle.runtime.torch.transfer import upload
 
 _TILE_STEPS = 256  # queries that read the same pages. Under a window, this keeps the work linear in a call's length.
@@ -59,7 +59,7 @@ def paged_attention(paging: Paging, window: int) -> Callable[[Tensor, Tensor, Te
 
     Each of those and the result is [steps, heads * size]. The new keys and values are written to the cache.
     """
-    return partial(_traced, paging, window) if torch.jit.is_tracing() else _BatchedAttention(paging, window)
+    return partial(_traced, paging, window) if is_tracing() else _BatchedAttention(paging, window)
 
 
 def _traced(paging: Paging, window: int, queries: Tensor, keys: Tensor, values: Tensor, layer: int) -> Tensor:

@@ -34,6 +34,11 @@ class Graph:
     inputs: list[Input]
 
 
+def is_tracing() -> bool:
+    """Whether `forward` is being traced for OpenVINO, and not run by torch."""
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined]
+
+
 def build(recipe: Recipe) -> Graph:
     with torch.no_grad():
         graph: Graph = resolve_name(recipe.builder)(recipe.weights, **recipe.options)
