@@ -50,7 +50,7 @@ def store_panels(model: ov.Model, width: int, path: Path) -> None:
             rows = ops.reshape(ops.transpose(product, [0, 2, 1, 3]), [-1, outputs + -outputs % width], False)
             if outputs % width:
                 rows = ops.slice(rows, [0], [outputs], [1], [1])
-            replace_node(node, ops.reshape(rows, ops.concat([_leading_axes(x), np.int64([outputs])], 0), False))
+            replace_node(node, ops.reshape(rows, ops.concat([_leading_axes(x), np.array([outputs])], 0), False))
     model.add_parameters(list(stored.values()))
 
 
@@ -60,7 +60,7 @@ def _in_blocks(x: ov.Output, inputs: int) -> ov.Node:
     divides = ops.equal(ops.floor_mod(count, _BLOCK_ROWS), np.int64(0))
     largest = ops.reduce_max(ops.select(divides, _BLOCK_ROWS, np.int64(0)), [0], keep_dims=True)
     rows = ops.select(ops.equal(largest, np.int64(0)), count, largest)
-    return ops.reshape(x, ops.concat([np.int64([-1, 1]), rows, np.int64([inputs])], 0), False)
+    return ops.reshape(x, ops.concat([np.array([-1, 1]), rows, np.array([inputs])], 0), False)
 
 
 def _leading_axes(x: ov.Output) -> ov.Node:
