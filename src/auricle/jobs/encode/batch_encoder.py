@@ -5,9 +5,10 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
@@ -15,6 +16,7 @@ from auricle.audio.convert import AudioFormat, Converter
 from auricle.corpus.contents import Contents
 from auricle.jobs.encode.journal import Journal
 from auricle.models.base import Model
+from auricle.runtime.parallel.cores import sharing_cores
 from auricle.runtime.parallel.memory import return_large_blocks
 from auricle.runtime.settings import Settings
 from auricle.sources.segment import Segment
@@ -30,6 +32,15 @@ if TYPE_CHECKING:
 _SPEECH = AudioFormat(RATE, 1, "sinc")  # as `speech_blocks` gives it
 _BATCH_WORK_SECONDS = 8  # what a batch should take, which is also what a kill can cost
 _MIN_BATCH_SECONDS, _MAX_BATCH_SECONDS = 10.0, 120.0  # of audio
+
+
+class _Batch(NamedTuple):
+    """A batch that has run."""
+
+    results: dict[bytes, bytes | memoryview]
+    seconds: float  # of audio
+    source_bytes: float
+    work_seconds: float
 
 
 class BatchEncoder:
@@ -49,6 +60,7 @@ class BatchEncoder:
         self._waiting: dict[str, dict[bytes, Floats]] = defaultdict(dict)
         self._seconds = self._bytes = 0.0
         self._reported = 0.0  # seconds that `report` has counted ahead of their batches
+        self._running: Future[_Batch] | None = None
         self._batch_seconds = 2 * _MIN_BATCH_SECONDS
 
     def keys(self, clip: Segment, columns: Collection[str]) -> dict[str, bytes]:
@@ -84,7 +96,7 @@ class BatchEncoder:
         self.source_bytes -= counted
         self._seconds, self._bytes = self._seconds + seconds, self._bytes + counted
         if self._seconds >= self._batch_seconds:
-            self.run_batch()
+            self.run_batch(wait=False)
 
     def report(self, seconds: float, source_bytes: float) -> None:
         """Count some of the current segment as done at once, during a pass over all of it."""
@@ -97,16 +109,32 @@ class BatchEncoder:
         """Count audio that is in no clip as done, with the next batch."""
         self._reported -= seconds
 
-    def run_batch(self) -> None:
-        began = time.monotonic()
-        while self._waiting:
-            column, clips = self._waiting.popitem()
-            self._journal.update(zip(clips, self._compute(column, list(clips.values())), strict=True))
-        speed = self._seconds / max(time.monotonic() - began, 1e-6)
+    def run_batch(self, wait: bool = True) -> None:
+        """Without `wait`, a batch may run in another thread while the next is gathered, if that has a core to use."""
+        work = partial(self._computed, self._waiting, self._seconds, self._bytes)
+        is_small = self._seconds < 2 * _MAX_BATCH_SECONDS  # two very long clips at once would take much memory
+        self._waiting, self._seconds, self._bytes = defaultdict(dict), 0.0, 0.0
+        if earlier := self._running:
+            self._running = None
+            self._record(earlier.result())
+        if not wait and is_small and self.settings.threads > 1 and not sharing_cores():
+            self._running = ThreadPoolExecutor(1).submit(work)
+        else:
+            self._record(work())
+
+    def _computed(self, waiting: dict[str, dict[bytes, Floats]], seconds: float, source_bytes: float) -> _Batch:
+        began, results = time.monotonic(), {}
+        while waiting:
+            column, clips = waiting.popitem()
+            results |= dict(zip(clips, self._compute(column, list(clips.values())), strict=True))
+        return _Batch(results, seconds, source_bytes, time.monotonic() - began)
+
+    def _record(self, batch: _Batch) -> None:
+        self._journal.update(batch.results.items())
+        speed = batch.seconds / max(batch.work_seconds, 1e-6)
         self._batch_seconds = min(max(speed * _BATCH_WORK_SECONDS, _MIN_BATCH_SECONDS), _MAX_BATCH_SECONDS)
-        self._monitor.advance(max(self._seconds - self._reported, 0), self._bytes)
-        self._reported = max(self._reported - self._seconds, 0)
-        self._seconds = self._bytes = 0.0
+        self._monitor.advance(max(batch.seconds - self._reported, 0), batch.source_bytes)
+        self._reported = max(self._reported - batch.seconds, 0)
 
     def model(self, recorded: RecordedModel) -> Model:
         if id(recorded) not in self._models:
