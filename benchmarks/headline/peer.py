@@ -32,7 +32,7 @@ def main(recording, out, campplus, parakeet, cores):
     mono, rate = load(recording), soundfile.info(recording).samplerate
     speech, wide = (soxr.resample(mono, rate, new, "HQ").clip(-1, 1) for new in (16_000, 24_000))
     del mono
-    clips = _clips(SherpaOnnx(campplus).turns(speech, int(cores)))
+    clips = _clips(SherpaOnnx(Path(campplus)).turns(speech, int(cores)))
     spent = Counter({"decoding and sherpa-onnx": time.perf_counter() - began})
     cuts = [
         [samples[round(a * own) : round(b * own)] for a, b, _ in clips]
