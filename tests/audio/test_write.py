@@ -7,7 +7,7 @@ from support import noise
 
 from auricle import Audio, UsageError
 from auricle.audio.encoders import ENCODERS
-from auricle.audio.write import lossless_suffix, write_audio, write_unclipped
+from auricle.audio.write import lossless_suffix, write_audio
 from auricle.ownership import CLEANED, SPOKEN, check_audio_file
 
 
@@ -94,13 +94,5 @@ def test_short_vorbis_has_the_samples_that_libsndfile_gives(rate, tmp_path):
 def test_the_lossless_format_holds_its_audio(rate, channels, suffix, tmp_path):
     audio = Audio((noise(0.05, rate, channels) * 32767).astype(np.int16), rate)
     assert lossless_suffix(rate, channels) == suffix
-    assert write_unclipped(tmp_path / f"a{suffix}", audio) == 1
+    audio.save(tmp_path / f"a{suffix}")
     np.testing.assert_array_equal(soundfile.read(tmp_path / f"a{suffix}", always_2d=True)[0], audio.samples)
-
-
-@pytest.mark.parametrize("peak", [4, -4])
-def test_audio_past_full_scale_is_turned_down_by_one_gain(peak, tmp_path):
-    samples = noise(5, channels=2)
-    samples[-1, 1] = peak
-    assert write_unclipped(tmp_path / "a.flac", Audio(samples, 16_000)) == pytest.approx(1 / 4, rel=1e-4)
-    np.testing.assert_allclose(soundfile.read(tmp_path / "a.flac")[0], samples / 4, atol=1 / 32_000)

@@ -60,14 +60,6 @@ def spooled(blocks: Iterable[Floats], channels: int, folder: Path) -> Iterator[t
         yield (np.frombuffer(data, np.float32).reshape(-1, channels) for data in stored), frames, peak
 
 
-def write_unclipped(path: Path, audio: Audio) -> float:
-    """Write a clip, turned down by one gain if it passes full scale. Returns the gain, which is 1 if it does not."""
-    check_room(path, audio.frames, audio.channels)
-    gain = unclipped_gain(peak_of(audio.samples))
-    write_audio(path, [audio.samples if gain == 1 else audio.samples * gain], audio.rate, audio.channels)
-    return gain
-
-
 def stream_wav(file: BinaryIO, blocks: Iterable[Floats], rate: int, channels: int) -> None:
     """Write 16-bit WAV to a pipe, block by block. Its sizes are the greatest, which players take for "unknown"."""
     layout = struct.pack("<IHHIIHH", 16, 1, channels, rate, 2 * rate * channels, 2 * channels, 16)
