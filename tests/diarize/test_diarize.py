@@ -21,7 +21,8 @@ from auricle.runtime.network import Network
 from auricle.runtime.settings import Settings
 from auricle.steps.blocks import speech_blocks
 from auricle.steps.diarize import Diarizer, Turn, find_voice, group_voices
-from auricle.steps.diarize.timeline import Use
+from auricle.steps.diarize.frames import Frames
+from auricle.steps.diarize.timeline import Use, _may_overlap
 from auricle.steps.speaker_turns import known_speech
 
 RATE = 16_000
@@ -114,6 +115,19 @@ def test_every_word_gets_a_speaker_unless_it_is_in_music(found):
 def test_a_reader_alone_is_not_cut_for_the_chance_of_another_voice(diarizer, shared):
     reading = diarizer.diarize(islice(speech_blocks(shared / "audio/long/moby-dick.flac"), 8))
     assert len(reading.regions) == 1 and reading.speech_seconds(reading.clips(1, 30))["near_another_voice"] == 0
+
+
+@pytest.mark.parametrize(
+    "usual, peak, at, counts",
+    [(0.001, 0.05, 300, False), (0.001, 0.2, 300, True), (0.001, 0.05, 590, True), (0.01, 0.05, 300, True)],
+)
+def test_a_faint_second_voice_costs_a_sentence_only_amid_crosstalk_or_at_a_change(usual, peak, at, counts):
+    two = np.full(1200, usual, np.float32)
+    two[at : at + 10] = peak
+    frames = Frames(np.stack([0 * two, 1 - two, two], 1), two, two)
+    voice, count = np.repeat([0, 1], 600), np.ones(1200)
+    assert _may_overlap(frames, voice, count, for_sentences=True).any() == counts
+    assert _may_overlap(frames, voice, count, for_sentences=False).any()
 
 
 def test_the_recogniser_is_told_of_the_speech_and_of_who_takes_over(found, podcast):

@@ -67,7 +67,9 @@ def cut_speech(
         return SpeechCuts([SpeechClip(0.0, np.inf, voice_values(speaker, 1))], {"kept": speaker.seconds})
     with Spool(scratch) as spool:
         blocks = counted(chain(first, blocks))
-        diarization = diarizer.diarize(spool.keep(blocks) if transcriber else blocks)
+        diarization = (
+            diarizer.diarize(spool.keep(blocks), for_sentences=True) if transcriber else diarizer.diarize(blocks)
+        )
         if transcriber is None or not diarization.regions:
             turns = diarization.clips(*limits)
             clips = [SpeechClip(turn.start, turn.end, _voice(diarization, turn.speaker)) for turn in turns]

@@ -12,6 +12,7 @@ from auricle.steps.transcribe.cutting import pause_between
 # In seconds.
 _SAME_SENTENCE_GAP = 1.5  # words that are further apart belong to different sentences, whatever their punctuation
 _INSIDE = 0.001  # by which a time lies clear of a region's edge
+_SLIVER, _LONG_WORD = 0.1, 0.6  # a word this long has been given a pause too, so its middle may just miss its region
 _TIME_ERROR = 0.3  # of a word's start or end, and of the edge of a region
 
 
@@ -86,7 +87,8 @@ def _moved_out_of_pauses(transcript: Transcript, speakers: list[str | None], reg
         edges = [min(max(middle, region.start + _INSIDE), region.end - _INSIDE) for region in own]
         edge = min(edges, key=lambda time: abs(time - middle), default=middle)
         span = min(edge, middle), max(edge, middle)
-        if edge != middle and span[1] - span[0] < _SAME_SENTENCE_GAP and not transcript.activity.speech_seconds(*span):
+        is_pause = span[1] - span[0] < _SAME_SENTENCE_GAP and not transcript.activity.speech_seconds(*span)
+        if edge != middle and (is_pause or (span[1] - span[0] < _SLIVER and word.end - word.start > _LONG_WORD)):
             word = replace(word, start=edge, end=edge)
         word = replace(word, start=max(word.start, last), end=max(word.end, last))
         last = word.end

@@ -54,9 +54,11 @@ class Diarization:
     _frames: Frames = field(repr=False)
 
     @classmethod
-    def of(cls, scan: Scan, thresholds: Thresholds, num_speakers: int | None = None) -> "Diarization":
+    def of(
+        cls, scan: Scan, thresholds: Thresholds, num_speakers: int | None = None, for_sentences: bool = False
+    ) -> "Diarization":
         labels = label(scan, thresholds, num_speakers)
-        line = timeline(scan, labels)
+        line = timeline(scan, labels, for_sentences)
         voices, firsts, counts = np.unique(labels.voice, return_index=True, return_counts=True)
         order = [index for index in np.argsort(firsts) if voices[index] != NOBODY]
         names = {int(voices[index]): f"speaker_{number}" for number, index in enumerate(order, 1)}

@@ -80,13 +80,16 @@ class Diarizer:
             "thresholds": asdict(self.thresholds),
         }
 
-    def diarize(self, recording: Recording, progress: Callable[[float], None] | None = None) -> Diarization:
+    def diarize(
+        self, recording: Recording, progress: Callable[[float], None] | None = None, for_sentences: bool = False
+    ) -> Diarization:
         """Diarize a recording of any length in one pass.
 
-        `progress` is called in the caller's thread, with the seconds of the recording that are done.
+        `progress` is called in the caller's thread, with the seconds of the recording that are done. `for_sentences`
+        gives regions that are broken less often, for clips that must hold whole sentences.
         """
         (found,) = self._scan([recording], progress)
-        return self._decide(found)
+        return self._decide(found, for_sentences)
 
     def diarize_many(self, recordings: Iterable[Recording]) -> Iterator[Diarization]:
         """Diarize recordings in order, each as `diarize` would alone. Only a few are taken ahead of the results."""
@@ -119,7 +122,7 @@ class Diarizer:
         blocks = ([own] if isinstance(own, np.ndarray) else own for own in recordings)
         return scan(blocks, networks, self.settings.threads, progress)
 
-    def _decide(self, found: Scan) -> Diarization:
+    def _decide(self, found: Scan, for_sentences: bool = False) -> Diarization:
         if self._untested and (medians := neighbour_similarities(found)):
             self._untested = False
             log.warning(
@@ -128,7 +131,7 @@ class Diarizer:
                 *medians,
                 self.thresholds.cluster,
             )
-        return Diarization.of(found, self.thresholds, self.num_speakers)
+        return Diarization.of(found, self.thresholds, self.num_speakers, for_sentences)
 
     def _find_weights(self) -> tuple[Weights, Weights]:
         """Those of the segmentation network, and of CAM++."""

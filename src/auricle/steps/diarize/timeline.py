@@ -15,8 +15,11 @@ from auricle.steps.diarize.voices import NOBODY, Labels
 # A frame stays out of clips if its probability of two speakers, given any, is this many times its voice's median.
 # That limit is kept within bounds, and outside solo speech it is the higher bound.
 _OVERLAP_FACTOR, _OVERLAP_BOUNDS = 10, (0.004, 0.022)
-# Where others have under this share of a recording's speech, lower peaks than this limit are the reader's own.
-_OTHERS_IN_A_MONOLOGUE, _MONOLOGUE_LIMIT = 0.01, 0.1
+# In a lively meeting a faint peak is often a real second voice. In a monologue it is the speaker's own sound.
+# Where people take clean turns, as the recording's median tells, it is seldom another's unless the voice changes
+# nearby, and there it is let pass if it would cost a whole sentence.
+_CLEAR_PEAK, _CHANGE = 0.1, frames_in(0.5)
+_CLEAN_MEDIAN, _OTHERS_IN_A_MONOLOGUE = 0.003, 0.01
 _MARGIN = frames_in(0.1)  # between a clip and anything that must stay out of it
 _MIN_VOICE_SECONDS = 5.0  # a voice with less may be no person, and gets no clips
 # The network takes short pauses for speech. A pause is this far under the loudest frame nearby, and this likely.
@@ -46,11 +49,11 @@ class Timeline(NamedTuple):
     regions: list[tuple[int, int, int]]  # start, stop and voice
 
 
-def timeline(scan: Scan, labels: Labels) -> Timeline:
+def timeline(scan: Scan, labels: Labels, for_sentences: bool) -> Timeline:
     count, music = _count(scan.frames), labels.music
     first, second = _speakers(labels.voice, np.where(music, 0, count))
     seconds = np.bincount(labels.voice[labels.voice != NOBODY], minlength=len(labels.centroids)) * FRAME_SECONDS
-    doubtful = _may_overlap(scan.frames, labels.voice, count)
+    doubtful = _may_overlap(scan.frames, labels.voice, count, for_sentences)
     causes = {
         Use.SILENCE: count == 0,
         Use.MUSIC: music,
@@ -78,16 +81,21 @@ def _count(frames: Frames) -> Array:
     return count
 
 
-def _may_overlap(frames: Frames, voice: Array, count: Array) -> Array:
+def _may_overlap(frames: Frames, voice: Array, count: Array, for_sentences: bool) -> Array:
     """Where a second person may be speaking. Some voices raise that probability by themselves, and others do not."""
-    two = frames.counts[:, 2] / (1.001 - frames.counts[:, 0])
-    solo = np.bincount(voice[voice != NOBODY], minlength=1)
-    if solo.sum() - solo.max() + np.sum(count == 2) < _OTHERS_IN_A_MONOLOGUE * solo.max():
-        return two > _MONOLOGUE_LIMIT
+    two, solo = frames.counts[:, 2] / (1.001 - frames.counts[:, 0]), voice != NOBODY
     limits = np.full(len(two), _OVERLAP_BOUNDS[1])
-    for own in np.unique(voice[voice != NOBODY]):
+    for own in np.unique(voice[solo]):
         limits[voice == own] = np.clip(_OVERLAP_FACTOR * np.median(two[voice == own]), *_OVERLAP_BOUNDS)
-    return two > limits
+    doubtful = two > limits
+    most = np.bincount(voice[solo], minlength=1).max()
+    is_monologue = solo.sum() - most + np.sum(count == 2) < _OTHERS_IN_A_MONOLOGUE * most
+    if is_monologue or (for_sentences and most and np.median(two[solo]) < _CLEAN_MEDIAN):
+        for start, stop in runs(doubtful):
+            around = voice[max(start - _CHANGE, 0) : stop + _CHANGE]
+            is_change = len(np.unique(around[around != NOBODY])) > 1
+            doubtful[start:stop] = is_change or two[start:stop].max() >= _CLEAR_PEAK
+    return doubtful
 
 
 def _speakers(voice: Array, count: Array) -> tuple[Array, Array]:
