@@ -123,7 +123,7 @@ class BatchEncoder:
             self._record(work())
 
     def _computed(self, waiting: dict[str, dict[bytes, Floats]], seconds: float, source_bytes: float) -> _Batch:
-        began, results = time.monotonic(), {}
+        began, results = time.monotonic(), dict[bytes, bytes | memoryview]()
         while waiting:
             column, clips = waiting.popitem()
             results |= dict(zip(clips, self._compute(column, list(clips.values())), strict=True))
