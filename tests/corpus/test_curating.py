@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from filelock import Timeout
 from support import noise, rows_of, run, write_clips, write_manifest
 from synthetic_corpus import LEVELS, write_corpus
 
@@ -334,6 +335,48 @@ def test_a_deleted_recordings_name_is_forgotten_and_it_still_stays_out(returns_a
     skips = auricle.encode(clips, corpus).skips
     assert [skip.reason for skip in skips] == ["changed after edits"] * (returns_as == "another sound")
     assert column(corpus, "id").keys() == before.keys() - {"s/Annabel.wav"}
+
+
+def test_remove_reads_only_the_outcomes_of_the_shard_that_it_changes(corpus, monkeypatch):
+    write_corpus(corpus, [{"text": "a"}] * 9, {"levels": LEVELS}, shard_rows=3)
+    read, outcomes = set(), ShardFile.outcomes
+    monkeypatch.setattr(ShardFile, "outcomes", lambda shard: read.add(shard.path.name) or outcomes(shard))
+    assert auricle.remove(corpus, "id = 'clip-4'").rows == 1
+    assert read == {"00001.parquet"}
+
+
+def test_a_source_that_is_away_keeps_its_name_while_it_has_rows(clips, corpus, tmp_path):
+    auricle.encode(clips, corpus)
+    clips.rename(tmp_path / "away")
+    auricle.remove(corpus, "id = 's/0.wav'")
+    assert list(Store.at(corpus).contents().sources) == [str(clips)]
+
+
+def test_an_export_is_listed_although_a_remove_ran_before_it_appeared(clips, corpus, tmp_path):
+    out, ran = tmp_path / "a.jsonl", []
+
+    def remove_nothing(progress):
+        ran.append(out.exists())
+        auricle.remove(corpus, "false")
+
+    auricle.export(corpus, out, "nemo", on_progress=remove_nothing)
+    assert not ran[0] and auricle.remove(corpus, "true").exports == [str(out)]
+
+
+def test_a_shard_reaches_the_disk_before_the_corpus_is_locked(clips, corpus, monkeypatch):
+    store, fsync, was_free = Store.at(corpus), os.fsync, {}
+
+    def watched(descriptor):
+        try:
+            with store.lock().acquire(blocking=False):
+                was_free.setdefault(os.fstat(descriptor).st_ino, True)
+        except Timeout:
+            was_free.setdefault(os.fstat(descriptor).st_ino, False)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", watched)
+    auricle.edit(corpus, [{"id": "s/0.wav", "text": "new"}])
+    assert was_free[store.shard_path(0).stat().st_ino]
 
 
 def test_a_corpus_with_no_rows_says_that_it_has_no_speakers(clips, corpus):

@@ -21,6 +21,7 @@ from auricle.corpus.columns import Row, is_array
 from auricle.corpus.moved import how_to_find
 from auricle.corpus.outcome import Outcome
 from auricle.corpus.parts import KEY_COLUMNS, PART, joined_outputs, open_parts, rename_shared_ids, repeated_rows
+from auricle.corpus.store import ExportKind, Store
 from auricle.corpus.where import matching_rows, mentioned
 from auricle.errors import AudioError, AuricleError, UsageError
 from auricle.files import PathLike
@@ -203,8 +204,14 @@ class Corpus:
             if not part.finished:
                 raise UsageError(f"{part.path} is unfinished: {part.advice}, or give --partial to take what it has")
 
-    def check_none_removed(self, out: PathLike) -> None:
+    def note_export(self, out: PathLike, kind: ExportKind = "exports") -> None:
+        """Call before copying rows to `out`, so that `remove` can list it."""
+        for part in self.parts:
+            Store(part.path).note_export(out, kind)
+
+    def finish_export(self, out: PathLike, kind: ExportKind = "exports") -> None:
         """Call after copying rows to `out`, so that a `remove` in the meantime is not undone in silence."""
+        self.note_export(out, kind)  # again, as `remove` forgets the exports that it does not find
         for part in self.parts:
             if part.has_lost_rows():
                 raise AuricleError(

@@ -23,6 +23,7 @@ _ROW_GROUP_BYTES = 1 << 19  # as returned: a random read decodes one whole group
 _CHUNK_BYTES = 900  # that a parsed footer takes for each column of each row group
 _OUTCOMES_KEY, _FORMAT_KEY = b"auricle.recordings", b"auricle.format"
 _MISSING_KEY = b"auricle.missing"  # the number of such rows
+_WITHOUT_ROWS_KEY = b"auricle.without_rows"  # the number of outcomes that have none
 _UNGROUPED_KEY = b"auricle.ungrouped"  # is there if some voice has no label yet
 
 
@@ -52,6 +53,7 @@ def write_shard(path: Path, contents: Contents, rows: Iterable[Row], outcomes: M
             writer.write_batch(pa.record_batch(columns, schema=schema))
         missing = sum(outcome.rows for outcome in outcomes.values() if outcome.missing)
         footer = {_OUTCOMES_KEY: pack_outcomes(outcomes), _FORMAT_KEY: str(FORMAT), _MISSING_KEY: str(missing)}
+        footer[_WITHOUT_ROWS_KEY] = str(sum(not outcome.rows for outcome in outcomes.values()))
         footer |= {_UNGROUPED_KEY: "1"} if any(outcome.is_ungrouped for outcome in outcomes.values()) else {}
         writer.add_key_value_metadata(footer)
 
@@ -69,6 +71,7 @@ class Footer:
         keys = metadata.metadata or {}
         self.is_format_1, self.missing_rows = _FORMAT_KEY not in keys, int(keys.get(_MISSING_KEY, 0))
         self.is_ungrouped = _UNGROUPED_KEY in keys
+        self.all_have_rows = keys.get(_WITHOUT_ROWS_KEY) == b"0"  # of its outcomes; False if the footer does not say
         self.stored_columns: list[str] = file.schema_arrow.names
         self.columns = [format1.column_name(name) if self.is_format_1 else name for name in self.stored_columns]
         self.group_starts = [0, *accumulate(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))]

@@ -58,8 +58,7 @@ def decode(
     """Write a file for each row, named after its id and as long as its clip was. One gain keeps it from clipping."""
     check_has_rows(corpus)
     folder, stems = claim_folder(out, f"audio decoded from {column}"), Stems()
-    for part in corpus.parts:
-        Store(part.path).note_export(folder, "previews")
+    corpus.note_export(folder, "previews")
     total = len(corpus) if limit is None else min(limit, len(corpus))
     rate, channels = codec.input_format.rate, codec.input_format.channels
     written: set[str] = set()
@@ -83,7 +82,7 @@ def decode(
         if on_progress:
             on_progress(Progress(done / total, hours))
     stale = _remove_stale(corpus, folder, written)
-    corpus.check_none_removed(folder)
+    corpus.finish_export(folder, "previews")
     return Decoded(folder, files, hours, total - files, stale)
 
 

@@ -8,6 +8,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from auricle.corpus.contents import Contents
 from auricle.corpus.outcome import Outcome
 from auricle.corpus.removals import HIDDEN, Removal, Removals, hidden
 from auricle.corpus.shard_file import ShardFile
@@ -33,27 +34,34 @@ def forget_deleted(store: Store) -> int:
         return replace(removal, path=hidden(removal.path), id=removal.id and hidden_id(removal.id))
 
     paths = set(filter(is_gone, (each.path for each in Removals(store).all)))
-    others, in_use = set[str](), set[int]()
+    others = set[str]()
     for number in store.shard_numbers():
-        outcomes = ShardFile(store.shard_path(number)).outcomes().values()
-        in_use.update(each.source for each in outcomes if each.rows)
+        shard = ShardFile(store.shard_path(number))
+        outcomes = () if shard.footer.all_have_rows else shard.outcomes().values()
+        shard.close()
         if due := [each.recording.real_path for each in outcomes if is_due(each)]:
             others.update(due)
             with rewriting(store, number) as results:
                 for result in results.values():
                     result.outcome = _unnamed(result.outcome) if is_due(result.outcome) else result.outcome
-    _hide_sources(store, lambda source: is_gone(source) and source_checksum(source) not in in_use)
+    _hide_sources(store, is_gone)
     if paths:
         Removals.rewrite(store, without_names)
     return len(paths | others)
 
 
-def _hide_sources(store: Store, is_due: Callable[[str], bool]) -> None:
+def _hide_sources(store: Store, is_gone: Callable[[str], bool]) -> None:
+    """Hide the sources that are gone and have no rows. Shards are read only until each is seen to have some."""
+    due = {name for name in (store.contents() or Contents()).sources if name and is_gone(name)}
+    for number in store.shard_numbers():
+        if not due:
+            return
+        in_use = {each.source for each in ShardFile(store.shard_path(number)).outcomes().values() if each.rows}
+        due = {name for name in due if source_checksum(name) not in in_use}
     with store.lock():
-        if held := store.contents():
-            sources = {hidden(name) if name and is_due(name) else name: each for name, each in held.sources.items()}
-            if sources != held.sources:
-                store.write("auricle.json", replace(held, sources=sources).to_json())
+        if due and (held := store.contents()):
+            sources = {hidden(name) if name in due else name: each for name, each in held.sources.items()}
+            store.write("auricle.json", replace(held, sources=sources).to_json())
 
 
 def _unnamed(outcome: Outcome) -> Outcome:

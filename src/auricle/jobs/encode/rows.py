@@ -1,6 +1,7 @@
 """Read a shard's rows back as clips, and write clips as a shard's rows."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -86,6 +87,8 @@ def commit_shard(
     outcomes = {slot: results[slot].outcome.as_stored() for slot in slots}
     with ExitStack() as locks, replacing(store.shard_path(number), scratch=store.work_folder(number)) as temporary:
         write_shard(temporary, contents, _rows(map(results.__getitem__, slots), columns_of), outcomes)
+        with temporary.open("rb+") as file:  # or all workers would wait for the disk in turn, under the lock
+            os.fsync(file.fileno())
         store.declare(contents)
         locks.enter_context(store.lock())
         before_rename(temporary)

@@ -14,7 +14,6 @@ from typing import Any
 from auricle.audio.arrays import MAX_RATE, MIN_RATE
 from auricle.corpus.parts import PART
 from auricle.corpus.reader import Corpus, check_has_rows
-from auricle.corpus.store import Store
 from auricle.errors import UsageError
 from auricle.files import PathLike, write_text
 from auricle.formatting import count, one_line
@@ -51,15 +50,14 @@ def export(
     check_has_rows(rows)
     _warn_of_shared_speakers(rows)
     splits, exporter = divide(rows, validation, merge_splits), import_module(FORMATS[format][0])
-    for part in rows.parts:
-        Store(part.path).note_export(target)
+    rows.note_export(target)
     chosen = replace(chosen, all_rows=rows, on_row=_progress(rows, on_progress))
     if hasattr(exporter, "export_splits"):
         exported: Exported = exporter.export_splits(splits, target, chosen)
     else:
         splits = {TRAIN: rows} if len(splits) == 1 else splits
         exported = _side_by_side(exporter, splits, target, chosen, validation is not None)
-    rows.check_none_removed(target)
+    rows.finish_export(target)
     return exported
 
 

@@ -72,7 +72,7 @@ def report(
     left_out = Omissions.of(rows)
     if where is not None or not left_out.skips:  # a corpus of nothing but skips still has something to show
         check_has_rows(rows)
-    Store.at(rows.path).note_export(target, "previews")
+    rows.note_export(target, "previews")
     with claim_file(target) as temporary:
         survey = Survey.of(rows)
         measures, is_silent = measures_of(survey, rows.outputs), silent_rows(survey, rows.outputs)
@@ -103,7 +103,7 @@ def report(
             with claim_file(listing) as lines, lines.open("w", encoding="utf-8") as file:
                 file.writelines(duplicate_lines(rows, "audio", survey.audio_key))
                 file.writelines(duplicate_lines(rows, "text", survey.text_key))
-    rows.check_none_removed(target)
+    rows.finish_export(target, "previews")
     in_table = {each.row["id"] for each in picks}
     others = {row["id"]: sound for row, sound in zip(review.excerpts, sounds[len(picks) :], strict=False)}
     heard = [*sounds[: len(picks)], *(sound for name, sound in others.items() if name not in in_table)]
