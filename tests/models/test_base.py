@@ -1,9 +1,12 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from support import noise
 
 import auricle
-from auricle.models import base, create
+from auricle.audio.convert import AudioFormat
+from auricle.models import base, create, reading
 from auricle.runtime.parallel.cores import parallel_map, sharing_cores
 from auricle.runtime.parallel.largest_first import map_largest_first
 from auricle.runtime.settings import Settings
@@ -43,3 +46,27 @@ def test_a_long_file_that_is_converted_as_it_is_read_gives_what_its_samples_give
     path.write_bytes(path.read_bytes() * copies)  # joined files can only be read in order
     model = auricle.load(name, threads=2)
     np.testing.assert_array_equal(model.encode(path), model.encode(auricle.Audio.read(path)), strict=True)
+
+
+@pytest.mark.parametrize("replaced_after", [1, 2, None])
+def test_a_long_file_is_opened_once_for_each_core_and_never_mixed_with_one_that_replaces_it(
+    replaced_after, tmp_path, monkeypatch
+):
+    path, other = tmp_path / "long.wav", tmp_path / "other.wav"
+    for seed, each in enumerate([path, other]):
+        auricle.Audio(noise(61, 8000, seed=seed), 8000).save(each)
+    expected, opened, open_audio = auricle.Audio.read(path).samples, [], reading.open_audio
+
+    @contextmanager
+    def counted(given):
+        with open_audio(given) as reader:
+            opened.append(given)
+            if len(opened) == replaced_after:
+                other.replace(path)
+            yield reader
+
+    monkeypatch.setattr(reading, "open_audio", counted)
+    for module in "models.reading", "audio.decoders.libsndfile":
+        monkeypatch.setattr(f"auricle.{module}.BLOCK_SAMPLES", 10_000)
+    np.testing.assert_array_equal(reading.read_mono(path, AudioFormat(8000, 1, "soxr"), 2).samples, expected)
+    assert len(opened) == 2

@@ -1,14 +1,16 @@
 """Reading a recording for a model that takes mono. A long one is decoded and converted on several cores at once."""
 
-import math
-from collections.abc import Generator
-from contextlib import closing
+import os
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
 
 import numpy as np
 
 from auricle.audio import Audio
 from auricle.audio.arrays import Floats
 from auricle.audio.convert import AudioFormat
+from auricle.audio.decoders.decoder import BLOCK_SAMPLES
 from auricle.audio.read import Reader, open_audio
 from auricle.audio.resample import resampled_length
 from auricle.audio.stream import mono_blocks, soxr_stream
@@ -16,7 +18,7 @@ from auricle.files import PathLike
 from auricle.runtime.parallel.cores import one_ahead, own_threads, parallel_map
 
 _LONG_SECONDS = 60
-_BLOCK_SECONDS = 15
+_SPAN_BLOCKS = 2  # of a decoder, read at a time. They are whole, so that none is decoded twice.
 _MAX_DECODERS = 4  # more would only wait for the thread that converts
 
 
@@ -40,12 +42,31 @@ def read_mono(path: PathLike, target: AudioFormat, threads: int) -> Audio:
 
 
 def _blocks(path: PathLike, reader: Reader, threads: int) -> Generator[Floats]:
-    in_order = (reader.read(_BLOCK_SECONDS * reader.rate) for _ in iter(reader.at_end, True))
-    if threads == 1:
-        yield from in_order
-    elif reader.expected_frames and reader.has_random_access():
-        starts = range(0, math.ceil(reader.expected_frames / reader.rate), _BLOCK_SECONDS)
-        decoders = min(threads, _MAX_DECODERS)
-        yield from parallel_map(lambda start: Audio.read(path, start, _BLOCK_SECONDS).samples, starts, decoders)
-    else:
-        yield from one_ahead(in_order)
+    size = _SPAN_BLOCKS * (BLOCK_SAMPLES // reader.channels)
+    if threads > 1 and reader.has_random_access():
+        with ExitStack() as stack:
+            others = [stack.enter_context(open_audio(path)) for _ in range(min(threads, _MAX_DECODERS) - 1)]
+            if all(_identity(other) == _identity(reader) for other in others):  # or the file was just replaced
+                yield from _side_by_side([reader, *others], size)
+                return
+    in_order = (reader.read(size) for _ in iter(reader.at_end, True))
+    yield from in_order if threads == 1 else one_ahead(in_order)
+
+
+def _identity(reader: Reader) -> object:
+    status = os.fstat(reader.file.fileno())
+    return status.st_dev, status.st_ino, reader.rate, reader.channels, reader.expected_frames
+
+
+def _side_by_side(readers: list[Reader], size: int) -> Iterator[Floats]:
+    """Consecutive spans of one file. Each thread keeps a reader, as opening one may search megabytes for the end."""
+    unclaimed, thread = list(readers), threading.local()
+
+    def read(start: int) -> Floats:
+        if not hasattr(thread, "reader"):
+            thread.reader = unclaimed.pop()
+        reader: Reader = thread.reader
+        reader.skip_to(start)
+        return reader.read(size)
+
+    return parallel_map(read, range(0, readers[0].expected_frames or 0, size), len(readers))
