@@ -1,8 +1,10 @@
 """MP3 and Ogg files are decoded by a filter graph, which must never differ from decoding a packet at a time."""
 
+import io
 import os
 import re
 
+import av
 import numpy as np
 import pytest
 from support import noise
@@ -77,3 +79,14 @@ def test_joined_files_are_read_on_from_where_the_graph_stopped(kind, files, tmp_
     for data in long + long, long + short, short + other:
         (path := tmp_path / "clip").write_bytes(data)
         assert outcome(path) == outcome(data) == by_packets(data)
+
+
+@pytest.mark.parametrize("tag", [b"", b"TAG" + bytes(125)])
+def test_a_last_frame_at_another_rate_is_resampled(tag, files, tmp_path):
+    def frames(data):
+        with av.open(io.BytesIO(data)) as container:
+            return [bytes(packet) for packet in container.demux()]
+
+    Audio(noise(0.5), 44_100).save(path := tmp_path / "first.mp3")
+    data = b"".join(frames(path.read_bytes())) + frames(files[".mp3"][1])[0] + tag
+    assert outcome(data) == by_packets(data) and outcome(data)[3]

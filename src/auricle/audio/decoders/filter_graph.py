@@ -21,6 +21,8 @@ _FRAME_SAMPLES = 1 << 17  # over all channels: few enough to stay in the cache
 _MAX_LAG_SECONDS = 0.05  # between a timestamp and the samples before it: too little to hide a jump that is damage
 _FIRST_OGG_PAGE = b"OggS\0\2"  # of a stream
 _SEARCH_BYTES = 1 << 20
+_MP3_TAIL_BYTES = 1 << 13  # five of the largest frames
+_MP3_SYNC_BITS, _MP3_RATE_BITS = 0xFFE0_0000, 0x0018_0C00  # of a frame's header; the rate needs the MPEG version too
 _MAX_COPIED_BYTES = 1 << 24
 
 
@@ -103,10 +105,19 @@ def _is_whole(file: BinaryIO, stream: av.AudioStream, seconds: float) -> bool:
     if file.read(1):
         return False
     if stream.container.format.name == "mp3":
-        return True
+        return not _ends_at_another_rate(FileBytes(file))
     context = stream.codec_context
     stated = (stream.duration or 0) * float(stream.time_base or 0) - context.initial_padding / context.sample_rate
     return abs(seconds - stated) <= _MAX_LAG_SECONDS and not _has_later_stream(FileBytes(file))
+
+
+def _ends_at_another_rate(mp3: FileBytes) -> bool:
+    """Whether the last frame changes the rate. The decoder would show that only in the frame after it."""
+    parser = av.CodecContext.create("mp3", "r")
+    packets = [*parser.parse(mp3.at(max(0, mp3.size - _MP3_TAIL_BYTES), _MP3_TAIL_BYTES)), *parser.parse(None)]
+    headers = [int.from_bytes(bytes(packet)[:4]) for packet in packets[-3:]]
+    rates = [header & _MP3_RATE_BITS for header in headers if header & _MP3_SYNC_BITS == _MP3_SYNC_BITS]
+    return len(set(rates)) > 1
 
 
 def _has_later_stream(ogg: FileBytes) -> bool:
