@@ -47,3 +47,15 @@ def test_a_process_that_is_large_or_idle_ends(monkeypatch):
     monkeypatch.setattr(reused_process, "IDLE_SECONDS", 60)
     monkeypatch.setattr(reused_process, "_MAX_IDLE_BYTES", 1 << 20)
     assert not psutil.pid_exists(pid())
+
+
+def test_a_working_folder_that_cannot_be_entered_is_no_obstacle(monkeypatch):
+    stat = os.stat
+
+    def refusing(path, **options):
+        if path == ".":
+            raise PermissionError
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", refusing)
+    assert pid() == pid()

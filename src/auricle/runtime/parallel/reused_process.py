@@ -24,7 +24,7 @@ _MAX_IDLE_BYTES = 700 << 20  # resident. A process that has only imported torch 
 
 def _surroundings() -> object:
     """What a new process would inherit that decides which code it imports, and what a relative path means to it."""
-    return list(sys.path), os.stat(".").st_ino
+    return list(sys.path), os.path.exists(".") and os.stat(".").st_ino  # under sudo -u it may be out of reach
 
 
 @dataclass
