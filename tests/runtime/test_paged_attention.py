@@ -9,7 +9,10 @@ import pytest
 import torch
 from device_counts import META, count
 
+from auricle.runtime.device_arrays import concatenate
 from auricle.runtime.kv_cache import PagedKVCache, PageTable
+from auricle.runtime.openvino.network import OpenVinoNetwork
+from auricle.runtime.settings import Settings
 from auricle.runtime.torch.attention import Paging, paged_attention
 from auricle.runtime.torch.graph import Graph, Input
 from auricle.runtime.torch.network import TorchNetwork
@@ -87,3 +90,10 @@ def test_two_networks_run_at_once_on_a_device_and_the_last_to_end_restores_tf32(
         list(pool.map(call, [1, 2]))
     assert seen == [("ieee", False)] * 2
     assert torch.backends.cudnn.conv.fp32_precision == "tf32" and torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_openvino_takes_a_tensor_from_a_network_that_fell_back_to_torch(monkeypatch):
+    monkeypatch.setattr(OpenVinoNetwork, "_convert", lambda _: None)
+    network = OpenVinoNetwork(None, Settings())
+    joined = concatenate([network.to_device(torch.ones(2)), network.to_device(np.zeros(1, np.float32))])
+    assert isinstance(joined, np.ndarray) and joined.tolist() == [1, 1, 0]

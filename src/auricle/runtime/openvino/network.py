@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from auricle.audio.arrays import Array
+from auricle.runtime.device_arrays import DeviceArray, to_host
 from auricle.runtime.openvino.avx2 import has
 from auricle.runtime.openvino.cache import converted
 from auricle.runtime.openvino.compiled import Compiled, compiled
@@ -50,8 +51,8 @@ class OpenVinoNetwork:
     def allocate_kv(self, shape: tuple[int, ...]) -> Array:
         return np.zeros(shape, np.float32 if _kv_type(self._settings) == "f32" else np.float16)
 
-    def to_device(self, array: Array) -> Array:
-        return array
+    def to_device(self, array: DeviceArray) -> Array:
+        return to_host(array)  # it is a tensor if the network before this one could not be converted
 
     def prepare(self) -> None:
         self._idle[self._streams()].append(self._request(self._streams()))
