@@ -142,7 +142,7 @@ class Codec(Model):
 
     def calls_at_once(self) -> int:
         """How many clips or windows to run side by side."""
-        return self.settings.threads
+        return self.settings.calls_at_once
 
     def keep_codebooks(self, count: int | None) -> int:
         """The number of codebooks to encode, from the user's `codebooks` option."""

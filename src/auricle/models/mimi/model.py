@@ -85,9 +85,6 @@ class Mimi(Codec):
             steps = concatenate(list(parallel_map(self._encode_steps, groups, self.calls_at_once())))
             return self._quantize(steps, [_step_count(clip) for clip in clips])
 
-    def calls_at_once(self) -> int:
-        return self.settings.calls_at_once
-
     def decode_blocks(self, frames: Array) -> Iterator[Floats]:
         vectors = np.full((len(frames), self.codebooks), self.codebooks * self.codebook_size)  # the zero vector
         vectors[:, : frames.shape[1]] = frames + np.arange(frames.shape[1]) * self.codebook_size

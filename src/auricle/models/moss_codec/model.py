@@ -66,9 +66,6 @@ class MossCodec(Codec):
         codes = map_largest_first(self._encode_group, groups, lambda group: sum(map(len, group)), self.calls_at_once())
         return list(chain.from_iterable(codes))
 
-    def calls_at_once(self) -> int:
-        return self.settings.calls_at_once
-
     def _encode_group(self, clips: list[Floats]) -> list[Array]:
         """The codes of one clip of any length, or of several that fit in one call."""
         if len(clips) == 1:

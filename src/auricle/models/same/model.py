@@ -86,9 +86,8 @@ class Same(Codec):
         return parallel_map(decode, self._cut(Window(0, total, total)), self.calls_at_once())
 
     def calls_at_once(self) -> int:
-        if self.settings.on_gpu:
-            return self.settings.calls_at_once
-        return large_calls_at_once(self.settings.threads) if self._banded else self.settings.threads
+        is_large = self._banded and not self.settings.on_gpu
+        return large_calls_at_once(self.settings.threads) if is_large else super().calls_at_once()
 
     def _padded_length(self, frames: int) -> int:
         """The least length from `frames` up that the encoder takes."""
