@@ -121,7 +121,9 @@ def test_the_command_reports_on_what_encode_wrote(page, speech, tmp_path):
 
     done = run("report", tmp_path / "corpus", "-o", tmp_path / "new" / "report.html")
 
-    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "corpus").rglob("*")} == before
+    after = {path: path.stat().st_mtime_ns for path in (tmp_path / "corpus").rglob("*")}
+    changed = {path.name for path, _ in after.items() ^ before.items()}
+    assert changed - {".auricle"} == {"previews"}  # the list of reports, which `remove` prints
     seconds = sum(soundfile.info(path).duration for path in folder.glob("*.flac"))
     assert f"4 rows, {seconds:.1f} s, with 4 clips to hear" in done.stdout
     assert not done.stderr

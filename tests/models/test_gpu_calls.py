@@ -49,13 +49,18 @@ def test_half_a_minute_of_clips_takes_a_codec_one_sync_each_way(name, folder, sh
         assert counts.syncs == 1 and counts.operations.total() < 800
 
 
+def differing_frames(found, expected):
+    """A near tie, which differs from CPU to CPU, changes the rest of its frame."""
+    return (np.concatenate(found) != np.concatenate(expected)).any(axis=1).sum()
+
+
 def test_mimi_gives_openvinos_results_across_the_edges_of_a_gpus_calls(monkeypatch):
     monkeypatch.setattr(mimi, "_GPU_SIZES", mimi._CallSizes(*(size // 64 for size in mimi._GPU_SIZES)))
     clips = [noise(seconds, 24_000, seed=7)[:, 0] for seconds in (1.73, 0.01, 0.5, 0.41)]
     ours, openvino = (create("mimi", None, settings) for settings in (LIKE_A_GPU, Settings()))
     found, expected = ours.encode_clips(clips), openvino.encode_clips(clips)
     assert list(map(len, found)) == list(map(len, expected))
-    assert np.mean(np.concatenate(found) == np.concatenate(expected)) > 0.98  # a near tie changes the rest of a frame
+    assert differing_frames(found, expected) <= 1
     np.testing.assert_allclose(ours.decode(found[0]).samples, openvino.decode(found[0]).samples, atol=1e-4)
 
 
@@ -65,7 +70,7 @@ def test_moss_gives_openvinos_results_for_clips_that_share_a_gpus_call(stand_in)
     found, expected = ours.encode_clips(clips), [openvino.encode_clips([clip])[0] for clip in clips]
     for codes in found, openvino.encode_clips(clips):
         assert list(map(len, codes)) == [21, 1, 6]
-        assert np.mean(np.concatenate(codes) == np.concatenate(expected)) > 0.97
+        assert differing_frames(codes, expected) <= 1
     np.testing.assert_allclose(ours.decode(found[0]).samples, openvino.decode(found[0]).samples, atol=2e-5)
 
 

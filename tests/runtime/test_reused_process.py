@@ -31,7 +31,7 @@ def test_a_process_serves_the_next_call_until_it_fails_dies_or_has_old_code(tmp_
         run_in_reused_process([], "os:stat", tmp_path / "absent")
     seen.append(pid())
     (killed := psutil.Process(seen[-1])).kill()
-    wait_for(lambda: gone(killed))
+    wait_for(lambda: gone(killed) and killed.num_threads() == 1)  # its parent can tell only once all have ended
     seen.append(pid())
     (tmp_path / "edited.py").touch()
     seen.append(pid(tmp_path / "edited.py"))
