@@ -16,7 +16,8 @@ precision_option = click.option(
     "--precision",
     type=click.Choice(PRECISIONS),
     default="auto",
-    help="Arithmetic. For training data, auto is f32, which gives upstream's numbers.",
+    help="Arithmetic. auto is f32 for codes, latents and features, and for speech, transcripts and speakers the "
+    "fastest that is no worse.",
 )
 device_option = click.option(
     "--device",
