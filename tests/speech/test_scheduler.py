@@ -229,7 +229,7 @@ def test_streams_decode_a_bounded_amount_ahead_of_slow_readers_and_give_the_same
     text, options = "Say it again. " * 3, {"max_tokens": 4, "text_chunk_size": 6, "seed": 0}
     whole = tts.speak(text, voice, **options).audio.samples
     engine = tts._get_engine()
-    monkeypatch.setattr(engine, "read_ahead_slots", slots := threading.BoundedSemaphore(3))
+    monkeypatch.setattr(engine, "read_ahead_slots", slots := [None] * 3)
     monkeypatch.setattr(engine.codec, "call_frames", 2)
     monkeypatch.setattr(decoder, "_MAX_READ_AHEAD_FRAMES", 2)
     streams = [tts.stream(text, voice, **options) for _ in range(2)]
@@ -239,7 +239,7 @@ def test_streams_decode_a_bounded_amount_ahead_of_slow_readers_and_give_the_same
     assert ahead == [[2 * 3840, 2 * 3840], [2 * 3840, 0]]
     streams[1].close()
     np.testing.assert_allclose(np.concatenate([audio.samples for audio in (firsts[0], *streams[0])]), whole, atol=2e-5)
-    assert sum(slots.acquire(blocking=False) for _ in range(4)) == 3
+    assert len(slots) == 3
 
 
 def test_an_error_while_decoding_ahead_reaches_the_reader(tts, voice, monkeypatch):

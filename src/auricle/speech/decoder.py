@@ -38,8 +38,11 @@ class ChunkDecoder:
         For a live stream this only saves time later. So it needs one of the engine's few slots, takes only spare cores,
         and stops after 30 s of audio, which bounds the memory however many readers are slow.
         """
-        if live and not self._engine.read_ahead_slots.acquire(blocking=False):
-            return
+        if live:
+            try:
+                self._engine.read_ahead_slots.pop()
+            except IndexError:
+                return
         self._has_slot = live
 
         def decode() -> None:
@@ -64,7 +67,7 @@ class ChunkDecoder:
         self._closed = True
         if self._has_slot:
             self._has_slot = False
-            self._engine.read_ahead_slots.release()
+            self._engine.read_ahead_slots.append(None)
 
     def _advance(self, done: int, wanted: Callable[[], int], spare: bool = False) -> bool:
         """Wait for the frames after `done`, and make one call of the codec. Return whether there may be more."""

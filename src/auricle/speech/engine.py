@@ -36,7 +36,8 @@ class Engine:
         self.cores = Cores(threads)
         self.scheduler = Scheduler(self.model, self.cores, own_cores, threads - own_cores if own_cores else 0)
         self.decode_frames = _GPU_DECODE_FRAMES if decoding.on_gpu else _CPU_DECODE_FRAMES
-        self.read_ahead_slots = threading.Semaphore(self.scheduler.batch_size)  # chunks, of all live streams together
+        # A token for each chunk, of all live streams together. A semaphore could deadlock in a stream's finalizer.
+        self.read_ahead_slots = [None] * self.scheduler.batch_size
         self._loading = threading.Lock()
         self._loaded: set[str] = set()
         atexit.register(_wait_for_decoders, self.cores, threads)
