@@ -16,7 +16,7 @@ from auricle.models.layers.transformer import WindowedTransformer
 from auricle.models.layers.winograd import WinogradTile
 from auricle.models.mimi.sizes import HEADS, LAYERS, OUTER_CONTEXT, OUTER_ROWS, ROW, STRIDES, WIDTH, WINDOW
 from auricle.runtime.checkpoints.checkpoint import Weights
-from auricle.runtime.torch.graph import Graph, Input, load_strictly, read_tensors, renamed, under
+from auricle.runtime.torch.graph import Graph, Input, linear_of, load_strictly, read_tensors, renamed, under
 
 _FILTERS = 64
 _INNER_LAYERS = 3  # two convolutions and the ELU between them, which hold most of the weights
@@ -175,7 +175,7 @@ class WinogradDecoder(nn.Module):
             elif isinstance(layer, CausalConv):
                 weight, bias = layer.conv.weight, layer.conv.get_parameter("bias")
                 self.convolutions.append(
-                    WinogradConv(weight, bias) if weight.shape[2] > 1 else _linear(weight[..., 0], bias)
+                    WinogradConv(weight, bias) if weight.shape[2] > 1 else linear_of(weight[..., 0], bias)
                 )
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -225,10 +225,10 @@ class Quantizer(nn.Module):
 
     def __init__(self, tensors: dict[str, Tensor], codebooks: int) -> None:
         super().__init__()
-        self.downsample = _linear(tensors["downsample.conv.weight"].transpose(1, 2).flatten(1))
+        self.downsample = linear_of(tensors["downsample.conv.weight"].transpose(1, 2).flatten(1))
         self.branches = nn.ModuleList(
             nn.Sequential(
-                _linear(tensors[f"{prefix}input_proj.weight"][..., 0]),
+                linear_of(tensors[f"{prefix}input_proj.weight"][..., 0]),
                 ResidualQuantizer([_codebook(tensors, prefix, index) for index in range(count)]),
             )
             for prefix, count in [(_SEMANTIC, 1), (_ACOUSTIC, codebooks - 1)]
@@ -248,8 +248,8 @@ class Dequantizer(nn.Module):
         super().__init__()
         books = [_codebook(tensors, _SEMANTIC, 0)] + [_codebook(tensors, _ACOUSTIC, i) for i in range(codebooks - 1)]
         self.vectors = nn.Buffer(torch.cat([*books, torch.zeros_like(books[0][:1])]))
-        self.semantic = _linear(tensors[f"{_SEMANTIC}output_proj.weight"][..., 0])
-        self.acoustic = _linear(tensors[f"{_ACOUSTIC}output_proj.weight"][..., 0])
+        self.semantic = linear_of(tensors[f"{_SEMANTIC}output_proj.weight"][..., 0])
+        self.acoustic = linear_of(tensors[f"{_ACOUSTIC}output_proj.weight"][..., 0])
         self.taps = nn.Buffer(tensors["upsample.conv.weight"][:, 0].T.contiguous())  # [4, 512]
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -310,8 +310,3 @@ def _codebook(tensors: dict[str, Tensor], prefix: str, index: int) -> Tensor:
     """The file holds each cluster's running sum and count, not its mean."""
     stem = f"{prefix}layers.{index}.codebook."
     return tensors[stem + "embed_sum"] / tensors[stem + "cluster_usage"].clamp(min=1e-5)[:, None]
-
-
-def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    tensors = {"weight": weight.contiguous()} | ({} if bias is None else {"bias": bias})
-    return load_strictly(nn.Linear(weight.shape[1], weight.shape[0], bias is not None), tensors)

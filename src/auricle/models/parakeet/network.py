@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from auricle.models.parakeet.sizes import DURATIONS, MAX_FRAMES, SUBSAMPLING
 from auricle.runtime.checkpoints.checkpoint import Weights
-from auricle.runtime.torch.graph import Graph, Input, load_strictly, read_tensors, renamed, under
+from auricle.runtime.torch.graph import Graph, Input, linear_of, load_strictly, read_tensors, renamed, under
 
 
 class Subsampling(nn.Module):
@@ -96,7 +96,7 @@ class Convolution(nn.Module):
     def fold(self) -> None:
         """Fold in the batch norm, and give the value and the gate a layer each, which spares a copy of both."""
         self.depthwise_conv = nn.utils.fuse_conv_bn_eval(self.depthwise_conv, self.norm)
-        self.value, self.gate = map(_linear, self.pointwise_conv1.weight.chunk(2))
+        self.value, self.gate = map(linear_of, self.pointwise_conv1.weight.chunk(2))
         del self.norm, self.pointwise_conv1
 
     def forward(self, x: Tensor) -> Tensor:
@@ -158,7 +158,7 @@ class DecoderStep(nn.Module):
     def fold(self) -> None:
         """Make each LSTM layer one linear layer, whose matrix can be stored in 8 bits as any other."""
         layers = zip(*[iter(self.lstm.parameters())] * 4, strict=True)
-        self.gates = nn.ModuleList(_linear(torch.cat([ih, hh], 1), b_ih + b_hh) for ih, hh, b_ih, b_hh in layers)
+        self.gates = nn.ModuleList(linear_of(torch.cat([ih, hh], 1), b_ih + b_hh) for ih, hh, b_ih, b_hh in layers)
         del self.lstm
 
     def forward(self, frames: Tensor, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -173,11 +173,6 @@ class DecoderStep(nn.Module):
             x = leave.sigmoid() * cell.tanh()
             after += [x, cell]
         return self.head((frames + self.decoder_projector(x)).relu()), torch.stack(after, 1)
-
-
-def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], len(weight), bias is not None, device="meta")
-    return load_strictly(layer, {"weight": weight.clone()} | ({} if bias is None else {"bias": bias}))
 
 
 def _unquantized(layer: nn.Linear, x: Tensor) -> Tensor:

@@ -97,3 +97,10 @@ def check_tensors(expected: Mapping[str, Tensor], tensors: Mapping[str, Tensor])
     if problems:
         more = f", and {len(problems) - 3} more" if len(problems) > 3 else ""
         raise AuricleError(f"the checkpoint's tensors do not fit this model: {'; '.join(problems[:3])}{more}")
+
+
+def linear_of(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    """A linear layer with a contiguous copy of `weight` [outputs, inputs]."""
+    layer = nn.Linear(weight.shape[1], len(weight), bias is not None, device="meta")
+    tensors = {"weight": weight.clone(memory_format=torch.contiguous_format)}
+    return load_strictly(layer, tensors | ({} if bias is None else {"bias": bias}))
