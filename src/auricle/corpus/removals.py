@@ -52,6 +52,7 @@ class Removals:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.all: dict[Removal, None] = {}
+        self.row_keys: set[str] = set()  # of the removed rows. Only the user adds to them, while `encode` adds lines.
         self._by_hash: dict[str, list[Removal]] = defaultdict(list)
         self._last_hash: dict[str, str] = {}  # by path
         self._by_sound: list[Removal] | None = None
@@ -67,10 +68,6 @@ class Removals:
         """Replace each line with `change` of it. This takes the corpus's lock."""
         with store.lock():
             store.write(store.removals_path.name, _lines(map(change, _read(store.removals_path))))
-
-    def row_keys(self) -> set[str]:
-        """Those of the removed rows. Only the user adds to them, while `encode` too adds lines."""
-        return {each.key for each in self.all if each.key}
 
     def of_file(self, sha256: str) -> list[Removal]:
         return [each for each in self._by_hash.get(sha256, ()) if each.clip]
@@ -105,6 +102,8 @@ class Removals:
         for each in removals:
             if each not in self.all:
                 self._by_hash[each.sha256].append(each)
+            if each.key:
+                self.row_keys.add(each.key)
             self.all[each], self._last_hash[each.path], self._by_sound = None, each.sha256, None
 
 

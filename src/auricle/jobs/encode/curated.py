@@ -53,7 +53,7 @@ class DecisionGuard:
             raise Overtaken
 
     def _decisions(self) -> tuple[int, dict[str, str]]:
-        return len(Removals.of(self._store).row_keys()), self._store.speaker_names()
+        return len(Removals.of(self._store).row_keys), self._store.speaker_names()
 
 
 class Curation:
