@@ -11,6 +11,7 @@ from auricle.corpus.columns import CLIP_COLUMNS, DIARIZE_COLUMNS, TRANSCRIBE_COL
 from auricle.corpus.contents import Contents, Output
 from auricle.corpus.open_shards import OpenShards
 from auricle.corpus.pending import pending_sources
+from auricle.corpus.removals import Removals
 from auricle.corpus.store import Store
 from auricle.digests import text_digest
 from auricle.errors import UsageError
@@ -50,6 +51,9 @@ class Part:
         if store.removing_path.exists():
             self.finished, self.advice = False, "run the remove or edit that was stopped again"
         self.new_ids: dict[str, str] = {}  # for the stored ids that another part has too
+
+    def removals(self) -> Removals:
+        return Removals(Store(self.path))
 
     def has_lost_rows(self) -> bool:
         """Whether rows have been removed since it was opened."""

@@ -11,8 +11,7 @@ from auricle.audio.encoders import ENCODERS
 from auricle.audio.write import spooled, unclipped_gain, write_audio
 from auricle.corpus.columns import Row
 from auricle.corpus.reader import Corpus, check_has_rows
-from auricle.corpus.removals import Removals, hidden
-from auricle.corpus.store import Store
+from auricle.corpus.removals import hidden
 from auricle.digests import text_digest
 from auricle.files import PathLike
 from auricle.formatting import count, format_seconds
@@ -102,7 +101,7 @@ def _remove_stale(corpus: Corpus, folder: Path, written: set[str]) -> int:
         return {folded(name(row_id)) for table in rows.tables(["id"]) for row_id in table["id"].to_pylist()}
 
     chosen = stems(corpus)
-    ids = {each.id for part in corpus.parts for each in Removals(Store(part.path)).all if each.id}
+    ids = {each.id for part in corpus.parts for each in part.removals().all if each.id}
     left_out, removed = stems(corpus.unfiltered()) - chosen, ids | set(map(hidden_id, ids))
 
     def is_stale(path: Path) -> bool:

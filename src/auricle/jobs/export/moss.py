@@ -15,8 +15,6 @@ from auricle.audio.arrays import Array
 from auricle.corpus import originals
 from auricle.corpus.columns import Row
 from auricle.corpus.reader import Corpus
-from auricle.corpus.removals import Removals
-from auricle.corpus.store import Store
 from auricle.errors import AudioError
 from auricle.formatting import count
 from auricle.jobs.export import manifest
@@ -79,7 +77,7 @@ class _References:
         self._corpus, self._column, self._options = corpus, column, options
         self._originals = originals.Originals(corpus)
         self._encoded = lru_cache(4096)(self._encode)
-        self._removals = [found for part in corpus.parts if (found := Removals(Store(part.path))).all]
+        self._removals = [found for part in corpus.parts if (found := part.removals()).all]
 
     def named(self, given: Any) -> Line:
         """A manifest's `ref_audio` is a path, or a list of one."""

@@ -8,8 +8,6 @@ from auricle.audio import Audio
 from auricle.corpus import originals
 from auricle.corpus.columns import Row
 from auricle.corpus.reader import Corpus
-from auricle.corpus.removals import Removals
-from auricle.corpus.store import Store
 from auricle.errors import AuricleError, UsageError
 from auricle.files import write_text
 from auricle.formatting import printable
@@ -68,7 +66,7 @@ def write_folder(
             skips.append(Skip(row_name(row), "silent", "its peak is under -60 dB"))
     if not folder.kept:
         raise AuricleError("\n".join(["there is no clip to export", *skip_lines(skips)]))
-    folder.finish(removal for part in corpus.parts for removal in Removals(Store(part.path)).all)
+    folder.finish(removal for part in corpus.parts for removal in part.removals().all)
     listing = out / "skipped.txt"
     if skips or listing.exists():
         write_text(listing, "".join(f"{printable(str(skip))}\n" for skip in skips))
