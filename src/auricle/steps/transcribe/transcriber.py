@@ -177,8 +177,8 @@ class Transcriber:
         self, source: Windows, results: Iterable[Recognized], on_text: Callable[[str], None] | None = None
     ) -> Transcript:
         words, holes = join_windows(results, on_text)
-        if words and not self.language and (recognizer := self._load(self.model)).name != WHISPER:
-            words = list(with_own_languages(words, frozenset(recognizer.languages)))
+        if words and not self.language and not self._is_whisper:
+            words = list(with_own_languages(words, frozenset(self._load(self.model).languages)))
         return Transcript.of(words, source.duration, holes, source.activity)
 
     def _recognition(self) -> Recognition:
